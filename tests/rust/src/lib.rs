@@ -1,0 +1,1 @@
+//! Tests of the core, through its Rust interface. They are a crate of their own so that one build serves everything.
