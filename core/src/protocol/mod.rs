@@ -1,0 +1,15 @@
+//! MCP's own rules, and every one that differs by revision. Nothing here does I/O.
+
+pub mod downgrade;
+pub mod headers;
+mod principal;
+pub mod question;
+mod revision;
+pub mod schema;
+pub mod template;
+pub mod types;
+
+pub use principal::Principal;
+pub use revision::Revision;
+
+pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
