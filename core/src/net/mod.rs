@@ -1,0 +1,93 @@
+//! How outgoing HTTP leaves the process: proxies, trusted certificates and the client's own certificate.
+//!
+//! MCP requests and OAuth requests both start here, so one set of options covers both.
+
+#[cfg(feature = "tls")]
+pub(crate) mod pem;
+#[cfg(feature = "tls")]
+mod trust;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use url::{Host, Url};
+
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub(crate) struct Network {
+    /// Carries every request. Without it the environment decides.
+    proxy: Option<reqwest::Proxy>,
+    #[cfg(feature = "tls")]
+    trust: trust::Trust,
+}
+
+impl Network {
+    pub fn new(
+        proxy: Option<&str>,
+        ca_files: &[PathBuf],
+        cert_file: Option<&Path>,
+        key_file: Option<&Path>,
+    ) -> Result<Self> {
+        // The parser's own message would repeat the URL, which may hold a password.
+        let proxy = proxy
+            .map(reqwest::Proxy::all)
+            .transpose()
+            .map_err(|_| Error::invalid("`proxy` is not a URL; write it like http://proxy.example:3128"))?;
+        #[cfg(not(feature = "tls"))]
+        if !ca_files.is_empty() || cert_file.or(key_file).is_some() {
+            return Err(Error::invalid("certificates need a build with the `tls` feature"));
+        }
+        Ok(Self {
+            proxy,
+            #[cfg(feature = "tls")]
+            trust: trust::Trust::new(ca_files, cert_file, key_file)?,
+        })
+    }
+
+    /// Starts a client for the origin of `url`. It follows no redirect, since each caller has its own rule for them.
+    pub async fn client_for(&self, url: &Url) -> Result<reqwest::ClientBuilder> {
+        let builder = reqwest::Client::builder()
+            .user_agent(concat!("ferrule/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none());
+        let direct = self.proxy.is_none() && is_loopback(url);
+        let builder = match &self.proxy {
+            Some(proxy) => builder.proxy(proxy.clone()),
+            // A proxy from the environment would reach its own loopback, not ours.
+            None if direct => builder.no_proxy(),
+            None => builder,
+        };
+        #[cfg(feature = "tls")]
+        let builder = builder.tls_backend_preconfigured(self.trust.config(url.scheme() == "https" || !direct).await?);
+        Ok(builder)
+    }
+}
+
+/// Whether the URL names this machine, going by its text alone.
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => IpAddr::V6(address).to_canonical().is_loopback(),
+        None => false,
+    }
+}
+
+/// The URL as a message may show it: without the user, password and query, where keys are often put.
+pub(crate) fn shown(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
+}
+
+/// Why a request failed, without its URL, and with the next step where the cause is a certificate.
+pub(crate) fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+    let cause = root.map(ToString::to_string).unwrap_or_default();
+    if cause.contains("UnknownIssuer") || cause.contains("CaUsedAsEndEntity") {
+        format!("{cause}; to trust a private authority, name its certificate in `ca_files`")
+    } else if cause.contains("CertificateRequired") {
+        format!("{cause}; the server wants a client certificate, so set `cert_file` and `key_file`")
+    } else {
+        cause
+    }
+}
