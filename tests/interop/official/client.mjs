@@ -46,7 +46,11 @@ const text = async (...args) => (await call(...args)).content[0].text;
 
 const tools = (await client.listTools()).tools.map((tool) => tool.name);
 const progress = [];
-await call("progress", { steps: 3, seconds: 0.02 }, { onprogress: (report) => progress.push(report.progress) });
+await call(
+  "progress",
+  { steps: 3, seconds: 0.02 },
+  { onprogress: (report) => progress.push(report.progress) },
+);
 const seen = {
   server: client.getServerVersion().name,
   version: (await call("whoami", {})).structuredContent.protocol_version,
@@ -56,7 +60,8 @@ const seen = {
   failed: (await call("fail", { kind: "tool" })).isError,
   first_progress: progress[0],
   resource: (await client.readResource({ uri: "fixture://item/7" })).contents[0].text,
-  prompt: (await client.getPrompt({ name: "greet", arguments: { name: "Ada" } })).messages[0].content.text,
+  prompt: (await client.getPrompt({ name: "greet", arguments: { name: "Ada" } })).messages[0]
+    .content.text,
   answers: [await text("ask", { key }), await text("ask_blocking", { key: `${key}-blocking` })],
   runs: [await text("counter", { key }), await text("counter", { key: `${key}-blocking` })],
 };

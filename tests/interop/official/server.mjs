@@ -12,26 +12,38 @@ function build(McpServer, requestOf) {
   const server = new McpServer({ name: "official", version: "1" });
   server.registerTool(
     "add",
-    { inputSchema: z.object({ a: z.int(), b: z.int() }), outputSchema: z.object({ result: z.int() }) },
+    {
+      inputSchema: z.object({ a: z.int(), b: z.int() }),
+      outputSchema: z.object({ result: z.int() }),
+    },
     ({ a, b }) => ({ ...text(a + b), structuredContent: { result: a + b } }),
   );
   server.registerTool("fail", {}, () => ({ ...text("refused"), isError: true }));
   server.registerTool("progress", {}, async (context) => {
     const { meta, notify } = requestOf(context);
     for (const progress of [1, 2, 3]) {
-      await notify({ method: "notifications/progress", params: { progressToken: meta.progressToken, progress } });
+      await notify({
+        method: "notifications/progress",
+        params: { progressToken: meta.progressToken, progress },
+      });
     }
     return text("done");
   });
-  server.registerResource("text", "official://text", {}, (uri) => ({ contents: [{ uri: uri.href, text: "hello" }] }));
-  server.registerPrompt("greet", {}, () => ({ messages: [{ role: "user", content: text("Hello!").content[0] }] }));
+  server.registerResource("text", "official://text", {}, (uri) => ({
+    contents: [{ uri: uri.href, text: "hello" }],
+  }));
+  server.registerPrompt("greet", {}, () => ({
+    messages: [{ role: "user", content: text("Hello!").content[0] }],
+  }));
   return server;
 }
 
 async function secondMajor() {
   const { McpServer, createMcpHandler } = await import("@modelcontextprotocol/server");
-  const factory = () => build(McpServer, ({ mcpReq }) => ({ meta: mcpReq._meta, notify: mcpReq.notify }));
-  if (where === "stdio") return (await import("@modelcontextprotocol/server/stdio")).serveStdio(factory);
+  const factory = () =>
+    build(McpServer, ({ mcpReq }) => ({ meta: mcpReq._meta, notify: mcpReq.notify }));
+  if (where === "stdio")
+    return (await import("@modelcontextprotocol/server/stdio")).serveStdio(factory);
   listen((await import("@modelcontextprotocol/node")).toNodeHandler(createMcpHandler(factory)));
 }
 
@@ -39,7 +51,9 @@ async function firstMajor() {
   const load = (name) => import(`@modelcontextprotocol/sdk/server/${name}.js`);
   const { McpServer } = await load("mcp");
   const serve = (transport) =>
-    build(McpServer, (extra) => ({ meta: extra._meta, notify: extra.sendNotification })).connect(transport);
+    build(McpServer, (extra) => ({ meta: extra._meta, notify: extra.sendNotification })).connect(
+      transport,
+    );
   if (where === "stdio") return serve(new (await load("stdio")).StdioServerTransport());
 
   const { StreamableHTTPServerTransport } = await load("streamableHttp");
@@ -59,7 +73,10 @@ async function firstMajor() {
     let transport = sessions.get(request.headers["mcp-session-id"]);
     if (!transport) {
       const onsessioninitialized = (id) => sessions.set(id, transport);
-      transport = new StreamableHTTPServerTransport({ sessionIdGenerator: randomUUID, onsessioninitialized });
+      transport = new StreamableHTTPServerTransport({
+        sessionIdGenerator: randomUUID,
+        onsessioninitialized,
+      });
       await serve(transport);
     }
     return transport.handleRequest(request, response);
