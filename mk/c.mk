@@ -5,8 +5,8 @@ DISTS += dist-c
 .PHONY: c c-shared c-static c-header c-cargo test-c install c-install dist-c sizes
 
 PREFIX ?= /usr/local
-# What leaves the checkout is optimised, unless PROFILE was given.
-C_SHIPPED_PROFILE := $(if $(filter file,$(origin PROFILE)),release,$(PROFILE))
+# What leaves the checkout is optimised, unless DIST_PROFILE or PROFILE was given.
+C_SHIPPED_PROFILE := $(or $(DIST_PROFILE),$(if $(filter file,$(origin PROFILE)),release,$(PROFILE)))
 C_VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 C_ARCHIVE := ferrule-$(C_VERSION)-$(shell uname -sm | tr 'A-Z ' 'a-z-')
 C_HEADERS := include/ferrule.h include/ferrule.hpp $(wildcard include/ferrule/*.hpp)

@@ -42,7 +42,8 @@ static const char *load(const char *path, char **text) {
     size_t size = *text ? fread(*text, 1, (size_t)about.st_size, file) : 0;
     bool failed = !*text || ferror(file);
     fclose(file);
-    return failed ? "the file cannot be read" : is_text(ferrule_bytes(*text, size)) ? NULL : "the file is not UTF-8 text";
+    if (failed) return "the file cannot be read";
+    return is_text(ferrule_bytes(*text, size)) ? NULL : "the file is not UTF-8 text";
 }
 
 static void read_file(void *root, const ferrule_call *call) {
@@ -76,9 +77,10 @@ static bool walk(const char *folder, void (*visit)(void *, const char *, const s
 }
 
 static void describe(void *out, const char *path, const struct stat *about) {
+    const char *kind = S_ISDIR(about->st_mode) ? "folder" : S_ISREG(about->st_mode) ? "file" : "other";
     ferrule_writer_object(out, NULL);
     ferrule_writer_string(out, "name", S(strrchr(path, '/') + 1));
-    ferrule_writer_string(out, "kind", S(S_ISDIR(about->st_mode) ? "folder" : S_ISREG(about->st_mode) ? "file" : "other"));
+    ferrule_writer_string(out, "kind", S(kind));
     ferrule_writer_int(out, "size", about->st_size);
     ferrule_writer_end(out);
 }
@@ -153,8 +155,10 @@ int main(int argc, char **argv) {
         fputs("usage: files FOLDER, where FOLDER exists\n", stderr);
         return 2;
     }
-    ferrule_str in_folder = FERRULE_JSON({"type": "object", "properties": {"path": {"type": "string", "default": "."}}});
-    ferrule_str of_file = FERRULE_JSON({"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]});
+    ferrule_str in_folder = FERRULE_JSON({"type": "object", "properties": {
+        "path": {"type": "string", "default": "."}}});
+    ferrule_str of_file = FERRULE_JSON({"type": "object", "required": ["path"], "properties": {
+        "path": {"type": "string"}}});
     ferrule_str for_text = FERRULE_JSON({"type": "object", "required": ["text"], "properties": {
         "text": {"type": "string", "minLength": 1}, "path": {"type": "string", "default": "."}}});
 
@@ -162,8 +166,10 @@ int main(int argc, char **argv) {
     ferrule_error *error = NULL;
     bool failed =
         ferrule_server_new(NULL, FERRULE_JSON({"name": "files", "version": "1.0.0"}), NULL, &server, &error) ||
-        ferrule_server_add_tool(server, S("list_folder"), S("List a folder."), in_folder, list_folder, argv[1], NULL, &error) ||
-        ferrule_server_add_tool(server, S("read_file"), S("Read a text file."), of_file, read_file, argv[1], NULL, &error) ||
+        ferrule_server_add_tool(server, S("list_folder"), S("List a folder."), in_folder, list_folder, argv[1], NULL,
+                                &error) ||
+        ferrule_server_add_tool(server, S("read_file"), S("Read a text file."), of_file, read_file, argv[1], NULL,
+                                &error) ||
         ferrule_server_add_tool(server, S("search"), S("Find the lines that hold a text, in all files under a folder."),
                                 for_text, search_files, argv[1], NULL, &error) ||
         ferrule_server_run(server, &error);

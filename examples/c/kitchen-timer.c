@@ -73,7 +73,8 @@ int main(void) {
                                        "properties": {"seconds": {"type": "number", "minimum": 0, "maximum": 3600}}});
     bool failed =
         ferrule_server_new(lane, FERRULE_JSON({"name": "kitchen-timer", "version": "1.0.0"}), NULL, &server, &error) ||
-        ferrule_server_add_tool(server, S("wait"), S("Ring after some seconds."), schema, set_timer, &kitchen, NULL, &error) ||
+        ferrule_server_add_tool(server, S("wait"), S("Ring after some seconds."), schema, set_timer, &kitchen, NULL,
+                                &error) ||
         ferrule_lane_descriptor(lane, &descriptor, &error) ||
         ferrule_server_start(server, S("serve_stdio"), FERRULE_NONE, NULL, input_ended, &kitchen, NULL, NULL, &error);
 

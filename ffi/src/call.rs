@@ -97,7 +97,8 @@ pub extern "C" fn ferrule_call_string<'a>(
     })
 }
 
-/// Whether the call has ended without its handler: cancelled, timed out, or its client gone. Long work should then stop.
+/// Whether the call has ended without its handler: cancelled, timed out, or its client gone. Long work should then
+/// stop.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_call_is_cancelled(call: Option<&Call>) -> bool {
     quietly(|| call.is_none_or(|call| call.core.is_cancelled()))
@@ -122,8 +123,8 @@ pub extern "C" fn ferrule_call_log(call: Option<&Call>, level: Str, text: Str) -
     })
 }
 
-/// Asks the user a yes-or-no question, in either era of the protocol, and blocks for the answer. If this fails, hand the
-/// error to `ferrule_call_fail_with`.
+/// Asks the user a yes-or-no question, in either era of the protocol, and blocks for the answer. If this fails, hand
+/// the error to `ferrule_call_fail_with`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_call_confirm(
     call: Option<&Call>,
@@ -168,8 +169,8 @@ pub extern "C" fn ferrule_call_command(
     object::command(call, name, args, result, error)
 }
 
-/// Blocks for an operation: `elicit`, `confirm`, `sample`, `list_roots`, `ask`, `start_task`, `read_resource`, `next` (in
-/// middleware) or `ended`.
+/// Blocks for an operation: `elicit`, `confirm`, `sample`, `list_roots`, `ask`, `start_task`, `read_resource`, `next`
+/// (in middleware) or `ended`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_call_perform(
     call: Option<&Call>,

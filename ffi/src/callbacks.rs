@@ -90,8 +90,8 @@ impl Callback {
     }
 }
 
-/// Callbacks to go with JSON options or arguments, each in the place of one member. Whatever is given the set shares its
-/// callbacks, so it can be used again, or freed at once. Change it from one thread at a time.
+/// Callbacks to go with JSON options or arguments, each in the place of one member. Whatever is given the set shares
+/// its callbacks, so it can be used again, or freed at once. Change it from one thread at a time.
 #[derive(Default)]
 pub struct Callbacks(Vec<(Vec<String>, Arc<Callback>)>);
 

@@ -61,8 +61,8 @@ impl Drop for Client {
     }
 }
 
-/// Makes a client, which connects on first use. `options` is a JSON object with the target, `{"command": ["prog", "arg"]}`
-/// or `{"url": "https://..."}`, and any client options beside it. `lane` and `callbacks` may be NULL.
+/// Makes a client, which connects on first use. `options` is a JSON object with the target, `{"command": ["prog",
+/// "arg"]}` or `{"url": "https://..."}`, and any client options beside it. `lane` and `callbacks` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_client_new(
     lane: Option<&Lane>,
@@ -160,8 +160,8 @@ pub extern "C" fn ferrule_client_command(
     object::command(client, name, args, result, error)
 }
 
-/// Blocks for an operation: `connect`, `list` (`kind`), `request` (`method`, `params`), `call_tool`, `wait_task`, `listen`,
-/// `notify`, `set_log_level`, `set_roots` or `close`.
+/// Blocks for an operation: `connect`, `list` (`kind`), `request` (`method`, `params`), `call_tool`, `wait_task`,
+/// `listen`, `notify`, `set_log_level`, `set_roots` or `close`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_client_perform(
     client: Option<&Client>,

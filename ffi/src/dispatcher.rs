@@ -1,7 +1,7 @@
 //! Takes events from the core's lanes and runs the C functions that they name.
 //!
-//! It owns the table from keys to callbacks, the operations in flight, and a pool's threads. Nothing is called or dropped
-//! while `state` is locked, because either may run C code that calls back in.
+//! It owns the table from keys to callbacks, the operations in flight, and a pool's threads. Nothing is called or
+//! dropped while `state` is locked, because either may run C code that calls back in.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -59,7 +59,8 @@ struct State {
 }
 
 thread_local! {
-    /// The dispatchers that count this thread as inside, so that closing one from its own callback waits for the others only.
+    /// The dispatchers that count this thread as inside, so that closing one from its own callback waits for the others
+    /// only.
     static ENTERED: RefCell<Vec<*const Dispatcher>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -100,7 +101,7 @@ impl Dispatcher {
     pub fn may_block(&self) -> Result<(), Error> {
         if self.polled && self.state.lock().poller == Some(thread::current().id()) {
             return Err(Error::invalid(
-                "this would block the thread that dispatches the object's lane: use a `_start` function with a callback",
+                "this would block the thread that dispatches its lane: use a `_start` function and a callback",
             ));
         }
         Ok(())

@@ -41,8 +41,8 @@ impl Drop for Host {
     }
 }
 
-/// Makes a host; perform `start` to bring its servers up. `options` is a JSON object with `path` or `config`, and any host
-/// options. `lane` and `callbacks` ("on_approve", "/client/on_elicit", ...) may be NULL.
+/// Makes a host; perform `start` to bring its servers up. `options` is a JSON object with `path` or `config`, and any
+/// host options. `lane` and `callbacks` ("on_approve", "/client/on_elicit", ...) may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_host_new(
     lane: Option<&Lane>,
@@ -89,8 +89,8 @@ pub extern "C" fn ferrule_host_command(
     object::command(host, name, args, result, error)
 }
 
-/// Blocks for an operation: `start`, `list`, `call_tool`, `request`, `listen`, `tools_for`, `run_tool_calls`, `add_server`,
-/// `remove_server`, `restart_server` or `close`.
+/// Blocks for an operation: `start`, `list`, `call_tool`, `request`, `listen`, `tools_for`, `run_tool_calls`,
+/// `add_server`, `remove_server`, `restart_server` or `close`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_host_perform(
     host: Option<&Host>,

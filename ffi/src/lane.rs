@@ -69,16 +69,16 @@ pub fn seconds(value: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(value).ok()
 }
 
-/// A lane for your own event loop: watch `ferrule_lane_descriptor`, and call `ferrule_lane_dispatch`. Callbacks run only
-/// there, so they should not block. On the thread that made the lane, or last dispatched it, the blocking functions of
-/// its objects fail with FERRULE_INVALID instead of waiting for ever.
+/// A lane for your own event loop: watch `ferrule_lane_descriptor`, and call `ferrule_lane_dispatch`. Callbacks run
+/// only there, so they should not block. On the thread that made the lane, or last dispatched it, the blocking
+/// functions of its objects fail with FERRULE_INVALID instead of waiting for ever.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_lane_new_polled() -> Option<Box<Lane>> {
     quietly(|| Some(Box::new(Lane(Arc::new(Share(Dispatcher::polled()))))))
 }
 
-/// A lane whose threads start as they are needed. Up to `threads` handlers run at once, not counting those that wait for
-/// an answer from the client. One more thread runs notices and completions. NULL if `threads` is 0.
+/// A lane whose threads start as they are needed. Up to `threads` handlers run at once, not counting those that wait
+/// for an answer from the client. One more thread runs notices and completions. NULL if `threads` is 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_lane_new_pool(threads: usize) -> Option<Box<Lane>> {
     quietly(|| (threads > 0).then(|| Box::new(Lane(Arc::new(Share(Dispatcher::pool(threads)))))))
@@ -108,8 +108,8 @@ pub extern "C" fn ferrule_lane_dispatch(lane: Option<&Lane>, error: ErrorOut) ->
 /// Ends the lane for every object on it, and blocks up to `timeout` seconds (for ever if negative) for running
 /// callbacks. Unfinished operations complete on this thread with FERRULE_CLOSED.
 ///
-/// After FERRULE_OK its threads have ended, its destructors have run and none of its callbacks fires again, so the
-/// code that holds them can be unloaded. After FERRULE_TIMEOUT no new callback starts. The handle still has to be freed.
+/// After FERRULE_OK its threads have ended, its destructors have run and none of its callbacks fires again, so the code
+/// that holds them can be unloaded. After FERRULE_TIMEOUT no new callback starts. The handle still has to be freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_lane_close(lane: Option<&Lane>, timeout: f64, error: ErrorOut) -> Status {
     guard(error, || match required(lane, "lane")?.0.0.close(seconds(timeout)) {

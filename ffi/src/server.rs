@@ -246,7 +246,8 @@ pub extern "C" fn ferrule_server_run(server: Option<&Server>, error: ErrorOut) -
 }
 
 /// Begins a graceful stop and returns at once. `ferrule_server_run` returns when the calls in flight have finished or
-/// `drain_timeout` has passed, also if it is only called later. Call this from any thread, but not from a signal handler.
+/// `drain_timeout` has passed, also if it is only called later. Call this from any thread, but not from a signal
+/// handler.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_server_stop(server: Option<&Server>) {
     quietly(|| {
@@ -289,7 +290,8 @@ pub extern "C" fn ferrule_server_mount_host(
     })
 }
 
-/// Runs a command: `stats`, `metrics`, `prometheus` or `claim_stdio`. To add, remove and listen, use the functions above.
+/// Runs a command: `stats`, `metrics`, `prometheus` or `claim_stdio`. To add, remove and listen, use the functions
+/// above.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_server_command(
     server: Option<&Server>,

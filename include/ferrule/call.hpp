@@ -45,10 +45,14 @@ public:
     void progress(double progress, double total = -1, std::string_view message = {}) const {
         ferrule_call_progress(call_, progress, total, detail::str(message));
     }
-    void log(std::string_view level, const Json &data) const { command("log", Json::object({{"level", level}, {"data", data}})); }
+    void log(std::string_view level, const Json &data) const {
+        command("log", Json::object({{"level", level}, {"data", data}}));
+    }
 
     // These two block until the user has answered.
-    bool confirm(std::string_view message) const { return perform("confirm", Json::object({{"message", message}})).as<bool>(); }
+    bool confirm(std::string_view message) const {
+        return perform("confirm", Json::object({{"message", message}})).as<bool>();
+    }
     Json elicit(std::string_view message, const Json &schema) const {
         return perform("elicit", Json::object({{"message", message}, {"schema", schema}}));
     }
@@ -101,8 +105,10 @@ template <class Function> void handle(void *data, const ferrule_call *borrowed) 
     } catch (const McpError &error) {
         ferrule_call_fail_rpc(borrowed, error.code, ferrule_cstr(error.what()), FERRULE_NONE);
     } catch (const Error &error) {
-        // A failed question, or a request further down, keeps its JSON-RPC code. Other messages may name paths and commands.
-        bool passes = error.get() && (error.status() == FERRULE_PROTOCOL || error.status() == FERRULE_TOOL || error.status() == FERRULE_CANCELLED);
+        // A failed question, or a request further down, keeps its JSON-RPC code. Other messages may name paths and
+        // commands.
+        bool passes = error.get() && (error.status() == FERRULE_PROTOCOL || error.status() == FERRULE_TOOL ||
+                                      error.status() == FERRULE_CANCELLED);
         passes ? void(ferrule_call_fail_with(borrowed, error.get())) : fail_unexpected(borrowed, error);
     } catch (const std::exception &error) {
         fail_unexpected(borrowed, error);
@@ -127,7 +133,8 @@ template <class Result, class... Args> struct Signature<std::function<Result(Cal
 template <class Result, class... Args>
 struct Signature<std::function<Result(const Call &, Args...)>> : Signature<std::function<Result(Call &, Args...)>> {};
 
-template <class Arguments, size_t... I> Json input_schema(const std::vector<std::string> &names, std::index_sequence<I...>) {
+template <class Arguments, size_t... I>
+Json input_schema(const std::vector<std::string> &names, std::index_sequence<I...>) {
     Writer properties(ferrule_writer_new());
     std::vector<std::string> required;
     ferrule_writer_object(properties.get(), nullptr);
@@ -141,7 +148,8 @@ template <class Arguments, size_t... I> Json input_schema(const std::vector<std:
 }
 
 // Turns a function of typed arguments into a function of `Call &`.
-template <class Function, size_t... I> auto typed(Function function, std::vector<std::string> names, std::index_sequence<I...>) {
+template <class Function, size_t... I>
+auto typed(Function function, std::vector<std::string> names, std::index_sequence<I...>) {
     return [function = std::move(function), names = std::move(names)](Call &call) mutable {
         using Arguments = typename Signature<Function>::Arguments;
         if constexpr (Signature<Function>::takes_call) {

@@ -30,7 +30,8 @@ class Error : public std::runtime_error {
 public:
     // Takes ownership of `error`.
     explicit Error(ferrule_error *error)
-        : std::runtime_error(ferrule_error_message(error)), status_(ferrule_error_status(error)),
+        : std::runtime_error(ferrule_error_message(error)),
+          status_(ferrule_error_status(error)),
           error_(error, ferrule_error_free) {}
     Error(ferrule_status status, const std::string &message) : std::runtime_error(message), status_(status) {}
 

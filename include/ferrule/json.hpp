@@ -18,14 +18,16 @@ class Json;
 
 namespace detail {
 
-template <class T> inline constexpr bool is_text = std::is_convertible_v<const T &, std::string_view> && !std::is_null_pointer_v<T>;
+template <class T>
+inline constexpr bool is_text = std::is_convertible_v<const T &, std::string_view> && !std::is_null_pointer_v<T>;
 template <class T> inline constexpr bool is_optional = false;
 template <class T> inline constexpr bool is_optional<std::optional<T>> = true;
 template <class T> inline constexpr bool is_vector = false;
 template <class T> inline constexpr bool is_vector<std::vector<T>> = true;
 template <class T> inline constexpr bool is_map = false;
 template <class T> inline constexpr bool is_map<std::map<std::string, T>> = true;
-template <class T> inline constexpr bool is_value =
+template <class T>
+inline constexpr bool is_value =
     std::is_null_pointer_v<T> || std::is_arithmetic_v<T> || is_text<T> || is_optional<T> || is_vector<T> || is_map<T>;
 
 using Writer = Owned<ferrule_writer, ferrule_writer_free>;
@@ -36,8 +38,8 @@ template <class T> T read(std::string_view json);
 
 }  // namespace detail
 
-// A JSON value that never changes. Copies and parts share its text. A part that is not there is *absent*, as is `Json()`;
-// as options or arguments that means `{}`.
+// A JSON value that never changes. Copies and parts share its text. A part that is not there is *absent*, as is
+// `Json()`; as options or arguments that means `{}`.
 class Json {
 public:
     Json() = default;
@@ -46,7 +48,9 @@ public:
     template <class T, class = std::enable_if_t<detail::is_value<T>>>
     Json(const T &value) : Json(written([&](ferrule_writer *out) { detail::write(out, value); })) {}
 
-    static Json parse(std::string_view text) { return adopt(detail::make<ferrule_text>(ferrule_json_check, detail::str(text))); }
+    static Json parse(std::string_view text) {
+        return adopt(detail::make<ferrule_text>(ferrule_json_check, detail::str(text)));
+    }
 
     // Members that are absent are left out.
     static Json object(std::initializer_list<std::pair<std::string_view, Json>> members) {
@@ -161,7 +165,8 @@ template <class T> T read_integer(std::string_view json) {
     int64_t wide = 0;
     bool is_integer = ferrule_json_int(str(json), nullptr, &wide) == FERRULE_OK;
     value = static_cast<T>(wide);
-    expect(is_integer && static_cast<int64_t>(value) == wide && (std::is_signed_v<T> || wide >= 0), json, "an integer in range");
+    expect(is_integer && static_cast<int64_t>(value) == wide && (std::is_signed_v<T> || wide >= 0), json,
+           "an integer in range");
     return value;
 }
 
@@ -193,7 +198,9 @@ template <class T> T read(std::string_view json) {
         static_assert(is_map<T>, "this type has no JSON form: use std::string for text, or take a ferrule::Json");
         T all;
         expect(json.substr(0, 1) == "{", json, "an object");
-        each(json, [&](auto name, auto member) { all.insert_or_assign(std::string(name), read<typename T::mapped_type>(member)); });
+        each(json, [&](auto name, auto member) {
+            all.insert_or_assign(std::string(name), read<typename T::mapped_type>(member));
+        });
         return all;
     }
 }
@@ -211,7 +218,8 @@ template <class T> Json schema() {
     } else if constexpr (is_text<T>) {
         return Json::object({{"type", "string"}});
     } else if constexpr (is_optional<T>) {
-        return Json::object({{"anyOf", Json::array({schema<typename T::value_type>(), Json::object({{"type", "null"}})})}});
+        return Json::object(
+            {{"anyOf", Json::array({schema<typename T::value_type>(), Json::object({{"type", "null"}})})}});
     } else if constexpr (is_vector<T>) {
         return Json::object({{"type", "array"}, {"items", schema<typename T::value_type>()}});
     } else {

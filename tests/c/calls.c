@@ -5,7 +5,8 @@ static void a_failure_writes_no_output_and_names_the_unknown_option(void) {
     ferrule_server *server = (ferrule_server *)&server;
     ferrule_client *client = NULL;
     FAILS(FERRULE_INVALID, "nmae", ferrule_server_new(NULL, JSON({"nmae": "x"}), NULL, &server, &error));
-    FAILS(FERRULE_INVALID, "timeuot", ferrule_client_new(NULL, JSON({"command": ["x"], "timeuot": 1}), NULL, &client, &error));
+    FAILS(FERRULE_INVALID, "timeuot",
+          ferrule_client_new(NULL, JSON({"command": ["x"], "timeuot": 1}), NULL, &client, &error));
     FAILS(FERRULE_INVALID, "UTF-8", ferrule_server_new(NULL, S("\xff"), NULL, &server, &error));
     CHECK(server == (ferrule_server *)&server && client == NULL);
 }
@@ -14,9 +15,11 @@ static void a_destructor_runs_once_on_failure_replacement_removal_and_free(void)
     struct probe first = {0}, twin = {0}, second = {0}, third = {0};
     ferrule_str tool = JSON({"name": "tool", "inputSchema": {"type": "object"}});
     ferrule_server *server = server_with(NULL, say_hello, &first);
-    CHECK(ferrule_server_add(server, S("tool"), tool, FERRULE_NONE, say_hello, &twin, destroy_probe, NULL) != FERRULE_OK);
+    CHECK(ferrule_server_add(server, S("tool"), tool, FERRULE_NONE, say_hello, &twin, destroy_probe, NULL) !=
+          FERRULE_OK);
     CHECK(twin.destroyed == 1 && first.destroyed == 0);
-    MUST(ferrule_server_add(server, S("tool"), tool, JSON({"replace": true}), say_hello, &second, destroy_probe, &error));
+    MUST(ferrule_server_add(server, S("tool"), tool, JSON({"replace": true}), say_hello, &second, destroy_probe,
+                            &error));
     CHECK(first.destroyed == 1 && second.destroyed == 0);
     bool removed = false;
     MUST(ferrule_server_remove(server, S("tool"), S("tool"), &removed, &error));
@@ -69,21 +72,28 @@ static void a_missing_or_malformed_reply_fails_the_call(void) {
         ferrule_server *server = server_with(NULL, handlers[i], NULL);
         ferrule_client *client = client_of(NULL, server);
         ferrule_text *result = NULL;
-        ferrule_status status = ferrule_client_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, &result, NULL);
+        ferrule_status status =
+            ferrule_client_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, &result, NULL);
         CHECK(status == FERRULE_PROTOCOL || same(part(ferrule_text_view(result), "isError"), "true"));
         ferrule_text_free(result), ferrule_client_free(client), ferrule_server_free(server);
     }
 }
 
 HANDLER(remove_own_tool) {
-    struct { struct probe probe; ferrule_server *server; } *state = data;
+    struct {
+        struct probe probe;
+        ferrule_server *server;
+    } *state = data;
     MUST(ferrule_server_remove(state->server, S("tool"), S("tool"), NULL, &error));
     CHECK(LOAD(state->probe.destroyed) == 0);
     say_hello(NULL, call);
 }
 
 static void a_handler_can_remove_itself_and_outlives_that(void) {
-    struct { struct probe probe; ferrule_server *server; } state = {{0}, NULL};
+    struct {
+        struct probe probe;
+        ferrule_server *server;
+    } state = {{0}, NULL};
     state.server = server_with(NULL, remove_own_tool, &state.probe);
     ferrule_client *client = client_of(NULL, state.server);
     check_tool(client, "hello");
@@ -112,7 +122,8 @@ static void progress_arrives_in_order_and_before_the_result(void) {
     CHECK(seen == 200);
     seen = 0;
     ferrule_op *op;
-    MUST(ferrule_client_start_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, callbacks, NULL, NULL, NULL, &op, &error));
+    MUST(ferrule_client_start_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, callbacks, NULL, NULL, NULL, &op,
+                                        &error));
     ferrule_callbacks_free(callbacks);
     MUST(ferrule_op_wait(op, -1, NULL, &error));
     CHECK(LOAD(seen) == 200);
@@ -122,7 +133,8 @@ static void progress_arrives_in_order_and_before_the_result(void) {
 HANDLER(count_and_ask) {
     ferrule_text *answer;
     BUMP(((struct probe *)data)->runs);
-    MUST(ferrule_call_elicit(call, S("Name?"), JSON({"type": "object", "properties": {"name": {"type": "string"}}}), &answer, &error));
+    MUST(ferrule_call_elicit(call, S("Name?"), JSON({"type": "object", "properties": {"name": {"type": "string"}}}),
+                             &answer, &error));
     ferrule_call_reply_text(call, ferrule_text_view(answer));
     ferrule_text_free(answer);
 }
@@ -170,7 +182,8 @@ HANDLER(pass_on) {
 static void middleware_runs_around_a_call(void) {
     int seen = 0;
     ferrule_server *server = server_with(NULL, say_hello, NULL);
-    MUST(ferrule_server_add(server, S("middleware"), JSON({"name": "count"}), FERRULE_NONE, pass_on, &seen, NULL, &error));
+    MUST(ferrule_server_add(server, S("middleware"), JSON({"name": "count"}), FERRULE_NONE, pass_on, &seen, NULL,
+                            &error));
     ferrule_client *client = client_of(NULL, server);
     check_tool(client, "hello");
     CHECK(LOAD(seen) >= 1);
@@ -184,7 +197,8 @@ static void a_mounted_client_serves_its_tools(void) {
     MUST(ferrule_server_mount_client(gateway, upstream, FERRULE_NONE, &error));
     ferrule_client *client = client_of(NULL, gateway);
     check_tool(client, "hello");
-    ferrule_client_free(client), ferrule_server_free(gateway), ferrule_client_free(upstream), ferrule_server_free(inner);
+    ferrule_client_free(client), ferrule_server_free(gateway), ferrule_client_free(upstream),
+        ferrule_server_free(inner);
 }
 
 static void verify_token(void *data, ferrule_str token, const ferrule_answer *answer) {
@@ -226,12 +240,14 @@ static void an_http_server_verifies_and_audits_through_callbacks_until_it_is_sto
 
     ferrule_client *known = client_with_token(address, "good"), *stranger = client_with_token(address, "bad");
     check_tool(known, "hello");
-    ferrule_status refusal = ferrule_client_call_tool(stranger, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, NULL);
+    ferrule_status refusal =
+        ferrule_client_call_tool(stranger, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, NULL);
     CHECK(refusal == FERRULE_AUTH || refusal == FERRULE_HTTP);
     EVENTUALLY(LOAD(audited) == 1);
     ferrule_server_stop(server);
     pthread_join(runner, NULL);
-    FAILS(FERRULE_CONNECTION, "", ferrule_client_call_tool(known, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, &error));
+    FAILS(FERRULE_CONNECTION, "",
+          ferrule_client_call_tool(known, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, &error));
     ferrule_client_free(known), ferrule_client_free(stranger), ferrule_text_free(address);
     ferrule_callbacks_free(callbacks), ferrule_server_free(server);
 }

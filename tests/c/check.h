@@ -6,7 +6,8 @@
 
 #include "../fixtures/c/support.h"
 
-#define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), abort()))
+#define CHECK(condition) \
+    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), abort()))
 
 // Runs `call`, which is to pass `&error`, and checks its status and a part of its message.
 #define FAILS(status, words, call)                                                                     \
@@ -65,7 +66,8 @@ static inline void turn(const ferrule_lane *lane) {
 static inline ferrule_server *server_with(const ferrule_lane *lane, ferrule_handler handler, struct probe *probe) {
     ferrule_server *server;
     MUST(ferrule_server_new(lane, JSON({"name": "test"}), NULL, &server, &error));
-    MUST(ferrule_server_add_tool(server, S("tool"), S("A tool."), FERRULE_NONE, handler, probe, probe ? destroy_probe : NULL, &error));
+    MUST(ferrule_server_add_tool(server, S("tool"), S("A tool."), FERRULE_NONE, handler, probe,
+                                 probe ? destroy_probe : NULL, &error));
     return server;
 }
 
@@ -78,7 +80,8 @@ static inline ferrule_client *client_of(const ferrule_lane *lane, const ferrule_
 // Starts a call of `tool`, which `probe` hears the end of.
 static inline ferrule_op *start_tool(const ferrule_client *client, struct probe *probe) {
     ferrule_op *op;
-    MUST(ferrule_client_start_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, note_done, probe, destroy_probe, &op, &error));
+    MUST(ferrule_client_start_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, note_done, probe,
+                                        destroy_probe, &op, &error));
     return op;
 }
 
@@ -86,7 +89,8 @@ static inline ferrule_op *start_tool(const ferrule_client *client, struct probe 
 static inline void check_text(ferrule_text *result, const char *words) {
     ferrule_text *text = NULL;
     ferrule_json_string(ferrule_text_view(result), "/content/0/text", &text);
-    if (!strstr(ferrule_text_view(text).ptr, words)) fprintf(stderr, "no `%s` in %s\n", words, ferrule_text_view(result).ptr), abort();
+    if (!strstr(ferrule_text_view(text).ptr, words))
+        fprintf(stderr, "no `%s` in %s\n", words, ferrule_text_view(result).ptr), abort();
     ferrule_text_free(text);
     ferrule_text_free(result);
 }

@@ -34,7 +34,8 @@ static void a_polled_lane_runs_callbacks_in_dispatch_and_refuses_to_be_blocked(v
     ferrule_lane *lane = ferrule_lane_new_polled();
     ferrule_server *server = server_with(lane, hello_on_main_thread, NULL);
     ferrule_client *client = client_of(lane, server);
-    FAILS(FERRULE_INVALID, "_start", ferrule_client_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, &error));
+    FAILS(FERRULE_INVALID, "_start",
+          ferrule_client_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, &error));
     FAILS(FERRULE_INVALID, "_start", ferrule_server_run(server, &error));
     ferrule_op *op = start_tool(client, &done);
     FAILS(FERRULE_INVALID, "_start", ferrule_op_wait(op, -1, NULL, &error));
@@ -67,7 +68,9 @@ static void closing_a_lane_waits_for_its_callbacks_and_then_none_fires(void) {
     CHECK(handler.destroyed == 1 && done.destroyed == 1);
 
     ferrule_str none = FERRULE_NONE;
-    FAILS(FERRULE_CLOSED, "", ferrule_client_start_call_tool(client, S("tool"), none, none, NULL, note_done, &late, destroy_probe, NULL, &error));
+    FAILS(FERRULE_CLOSED, "",
+          ferrule_client_start_call_tool(client, S("tool"), none, none, NULL, note_done, &late, destroy_probe, NULL,
+                                         &error));
     CHECK(ferrule_client_call_tool(outsider, S("tool"), none, none, NULL, NULL, NULL) != FERRULE_TIMEOUT);
     CHECK(late.runs == 0 && late.destroyed == 1 && handler.runs == 1);
     ferrule_client_free(client), ferrule_client_free(outsider), ferrule_server_free(server), ferrule_lane_free(lane);
@@ -82,7 +85,8 @@ static void free_client(void *data, ferrule_str result, const ferrule_error *err
 static void a_client_can_be_freed_from_its_own_completion(void) {
     ferrule_server *server = server_with(NULL, say_hello, NULL);
     ferrule_client *client = client_of(NULL, server);
-    MUST(ferrule_client_start_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, free_client, &client, NULL, NULL, &error));
+    MUST(ferrule_client_start_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, free_client, &client, NULL,
+                                        NULL, &error));
     STORE(released, 2);
     EVENTUALLY(!LOAD(client));
     ferrule_server_free(server);
@@ -94,9 +98,12 @@ static void call_a_child_that_breaks(void) {
     ferrule_client *client;
     ferrule_writer *arguments = new_object();
     ferrule_writer_string(arguments, "text", ferrule_bytes(memset(big, 'x', sizeof big), sizeof big));
-    ferrule_str options = JSON({"command": ["sh", "-c", "exec <&-; sleep 0.2; echo gave up >&2; exit 3"], "protocol": "modern"});
+    ferrule_str options =
+        JSON({"command": ["sh", "-c", "exec <&-; sleep 0.2; echo gave up >&2; exit 3"], "protocol": "modern"});
     MUST(ferrule_client_new(NULL, options, NULL, &client, &error));
-    FAILS(FERRULE_CONNECTION, "", ferrule_client_call_tool(client, S("tool"), ferrule_writer_view(arguments), FERRULE_NONE, NULL, NULL, &error));
+    FAILS(
+        FERRULE_CONNECTION, "",
+        ferrule_client_call_tool(client, S("tool"), ferrule_writer_view(arguments), FERRULE_NONE, NULL, NULL, &error));
     MUST(ferrule_client_perform(client, S("close"), FERRULE_NONE, NULL, NULL, &error));
     ferrule_writer_free(arguments), ferrule_client_free(client);
 }
@@ -107,7 +114,8 @@ static void a_broken_pipe_is_an_error_and_no_signal_handler_is_installed(void) {
     for (size_t i = 0; i < COUNT(signals); i++) signal(signals[i], SIG_DFL);
     call_a_child_that_breaks();
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-    for (size_t i = 0; i < COUNT(signals); i++) CHECK(signal(signals[i], SIG_DFL) == SIG_DFL && !sigismember(&blocked, signals[i]));
+    for (size_t i = 0; i < COUNT(signals); i++)
+        CHECK(signal(signals[i], SIG_DFL) == SIG_DFL && !sigismember(&blocked, signals[i]));
 }
 
 static void the_host_may_reap_all_children_and_its_own_are_left_to_it(void) {
@@ -129,7 +137,8 @@ static void a_forked_child_is_refused_old_handles_and_can_make_new_ones(void) {
     pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        FAILS(FERRULE_CLOSED, "fork", ferrule_client_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, &error));
+        FAILS(FERRULE_CLOSED, "fork",
+              ferrule_client_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, &error));
         ferrule_client_free(client), ferrule_server_free(server);
         check_tool(client_of(NULL, unused), "hello");
         // Its memory is not checked: what the parent's threads held is lost to it by design.

@@ -97,12 +97,9 @@ static void a_failed_step_spoils_the_view_and_names_its_path(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(readers_take_a_name_a_pointer_or_the_whole),
-        CASE(a_reader_that_fails_leaves_its_output_alone),
-        CASE(integers_are_exact_however_they_are_spelled),
-        CASE(strings_keep_nul_and_replace_a_lone_surrogate),
-        CASE(json_cut_at_any_byte_is_read_within_its_bounds),
-        CASE(the_writer_escapes_text_and_closes_what_is_open),
+        CASE(readers_take_a_name_a_pointer_or_the_whole),       CASE(a_reader_that_fails_leaves_its_output_alone),
+        CASE(integers_are_exact_however_they_are_spelled),      CASE(strings_keep_nul_and_replace_a_lone_surrogate),
+        CASE(json_cut_at_any_byte_is_read_within_its_bounds),   CASE(the_writer_escapes_text_and_closes_what_is_open),
         CASE(a_failed_step_spoils_the_view_and_names_its_path),
     };
     return run_cases(cases, COUNT(cases), argc, argv);

@@ -1,5 +1,5 @@
-// `test-leaving FIRST STRIDE` frees six handles, with a call in flight, in every STRIDE-th of their 720 orders from FIRST
-// on, on each kind of lane. It prints how many it tried, and exits with one more call in flight.
+// `test-leaving FIRST STRIDE` frees six handles, with a call in flight, in every STRIDE-th of their 720 orders from
+// FIRST on, on each kind of lane. It prints how many it tried, and exits with one more call in flight.
 #include "check.h"
 
 enum { LANE, SERVER, CLIENT, OP, CALL, CALLBACKS, HANDLES, ORDERS = 720 };
@@ -33,7 +33,8 @@ static void free_in_order(int order, bool polled, int how_many) {
     }
     if (how_many < HANDLES) exit(0);
     EVENTUALLY(LOAD(handler.destroyed) && LOAD(done.destroyed) && LOAD(notice.destroyed));
-    CHECK(handler.runs == 1 && handler.destroyed == 1 && done.runs == 1 && done.destroyed == 1 && notice.destroyed == 1);
+    CHECK(handler.runs == 1 && handler.destroyed == 1 && done.runs == 1 && done.destroyed == 1 &&
+          notice.destroyed == 1);
 }
 
 int main(int argc, char **argv) {

@@ -40,6 +40,7 @@ HANDLER(handle) {
 int main(void) {
     ferrule_server *server;
     MUST(ferrule_server_new(NULL, JSON({"name": "rebuild"}), NULL, &server, &error));
-    MUST(ferrule_server_add_tool(server, S("rebuild"), S("Gives its arguments."), FERRULE_NONE, handle, NULL, NULL, &error));
+    MUST(ferrule_server_add_tool(server, S("rebuild"), S("Gives its arguments."), FERRULE_NONE, handle, NULL, NULL,
+                                 &error));
     return serve(server, "stdio");
 }

@@ -9,7 +9,8 @@
 
 using namespace ferrule;
 
-#define CHECK(...) ((__VA_ARGS__) ? void() : (std::cerr << __FILE__ << ':' << __LINE__ << ": " #__VA_ARGS__ "\n", std::abort()))
+#define CHECK(...) \
+    ((__VA_ARGS__) ? void() : (std::cerr << __FILE__ << ':' << __LINE__ << ": " #__VA_ARGS__ "\n", std::abort()))
 
 namespace {
 
@@ -31,7 +32,8 @@ void json_converts_both_ways_and_refuses_what_does_not_fit() {
     std::map<std::string, std::vector<std::optional<double>>> table{{"a\"", {1.5, std::nullopt}}, {"b", {}}};
     CHECK(Json(table).as<decltype(table)>() == table);
     CHECK(Json(UINT64_MAX).as<uint64_t>() == UINT64_MAX && Json(std::vector<bool>{true})[0].as<bool>());
-    CHECK(Json::object({{"a", nullptr}, {"gone", Json()}, {"b", Json::array({1, "x"})}}).text() == R"({"a":null,"b":[1,"x"]})");
+    CHECK(Json::object({{"a", nullptr}, {"gone", Json()}, {"b", Json::array({1, "x"})}}).text() ==
+          R"({"a":null,"b":[1,"x"]})");
     CHECK("2.0"_mcp.as<int>() == 2 && !"{}"_mcp["x"][3].exists());
     CHECK(thrown_by([] { Json(300).as<uint8_t>(); }).status() == FERRULE_WRONG_TYPE);
     CHECK(thrown_by([] { Json(-1).as<uint64_t>(); }).status() == FERRULE_WRONG_TYPE);
@@ -108,7 +110,8 @@ void a_tool_asks_the_user_and_a_callback_that_throws_fails_the_question() {
     good.question("on_elicit", [](const Json &) { return R"({"action": "accept", "content": {"name": "Ada"}})"_mcp; });
     bad.question("on_elicit", [](const Json &) -> Json { throw std::runtime_error("no terminal"); });
     CHECK(text_of(Client(server, {}, good).call_tool("greet", R"({"word": "Hi"})"_mcp)) == "Hi, Ada");
-    CHECK(thrown_by([&] { Client(server, {}, bad).call_tool("greet", R"({"word": "Hi"})"_mcp); }).status() != FERRULE_TIMEOUT);
+    CHECK(thrown_by([&] { Client(server, {}, bad).call_tool("greet", R"({"word": "Hi"})"_mcp); }).status() !=
+          FERRULE_TIMEOUT);
 }
 
 void on_a_polled_lane_get_throws_and_a_continuation_runs() {
@@ -119,9 +122,11 @@ void on_a_polled_lane_get_throws_and_a_continuation_runs() {
         Server server("test", {}, lane);
         server.tool("greet", "Greets.", {}, [captured] { return *captured; });
         Client client(server, {}, {}, lane);
-        Future future = client.call_tool_async("greet", {}, {}, {}, [&](std::future<Json> done) { text = text_of(done.get()); });
+        Future future =
+            client.call_tool_async("greet", {}, {}, {}, [&](std::future<Json> done) { text = text_of(done.get()); });
         CHECK(has(thrown_by([&] { future.get(); }).what(), "would block"));
-        for (pollfd watched{static_cast<int>(lane.descriptor()), POLLIN, 0}; text.empty(); lane.dispatch()) poll(&watched, 1, -1);
+        for (pollfd watched{static_cast<int>(lane.descriptor()), POLLIN, 0}; text.empty(); lane.dispatch())
+            poll(&watched, 1, -1);
         CHECK(text == "hello" && text_of(future.get()) == "hello");
     }
     CHECK(captured.use_count() == 1);
@@ -130,9 +135,11 @@ void on_a_polled_lane_get_throws_and_a_continuation_runs() {
 void a_host_asks_for_approval_and_calls_a_server_over_http() {
     Server server("test");
     server.tool("echo", "Echoes.", {"text"}, [](std::string text) { return text; });
-    Json config = Json::object({{"mcpServers", Json::object({{"web", Json::object({{"url", server.listen(R"({"port": 0})"_mcp)}})}})}});
+    Json config = Json::object(
+        {{"mcpServers", Json::object({{"web", Json::object({{"url", server.listen(R"({"port": 0})"_mcp)}})}})}});
     Callbacks callbacks;
-    callbacks.question("on_approve", [](const Json &call) { return call["/arguments/text"].as<std::string>() == "fine"; });
+    callbacks.question("on_approve",
+                       [](const Json &call) { return call["/arguments/text"].as<std::string>() == "fine"; });
     Host host(Json::object({{"config", config}, {"policy", R"({"default": "ask"})"_mcp}}), callbacks);
     host.perform("start");
     CHECK(text_of(host.call_tool_async("web__echo", R"({"text": "fine"})"_mcp).get()) == "fine");

@@ -9,9 +9,11 @@
 #define PROMPT(name) PROMPT_TAKING(name, )
 #define ARGUMENT(name) {"name": name, DESCRIBED, "required": true}
 #define STRING {"type": "string"}
-#define FILL_IN(...) TEXT({"message": "Please fill this in.", "schema": {"type": "object", "properties": {__VA_ARGS__}}})
+#define FILL_IN(...) \
+    TEXT({"message": "Please fill this in.", "schema": {"type": "object", "properties": {__VA_ARGS__}}})
 #define UNTITLED {"type": "string", "enum": ["option1", "option2", "option3"]}
-#define TITLED [{"const": "value1", "title": "One"}, {"const": "value2", "title": "Two"}, {"const": "value3", "title": "Three"}]
+#define TITLED \
+    [{"const": "value1", "title": "One"}, {"const": "value2", "title": "Two"}, {"const": "value3", "title": "Three"}]
 #define CAPITAL TEXT({"key": "capital_question", \
                       "params": {"messages": [FROM_USER(WORDS("What is the capital of France?"))], "maxTokens": 100}})
 #define OPTIONAL_TASK TEXT({"task": "optional"})
@@ -31,10 +33,12 @@ static const struct entry {
      TEXT([WORDS("Multiple content types test:"), IMAGE,
            EMBEDDED("test://mixed-content-resource", "application/json", "{\"test\":\"data\",\"value\":123}")])},
     {TOOL("test_error_handling"), give_error, "This tool intentionally returns an error for testing"},
-    {"tool", TEXT({"name": "json_schema_2020_12_tool", "description": "Tool with JSON Schema 2020-12 features", "inputSchema": {
+    {"tool", TEXT({"name": "json_schema_2020_12_tool", "description": "Tool with JSON Schema 2020-12 features",
+         "inputSchema": {
          "$schema": "https://json-schema.org/draft/2020-12/schema",
          "type": "object",
-         "$defs": {"address": {"$anchor": "addressDef", "type": "object", "properties": {"street": STRING, "city": STRING}}},
+         "$defs": {"address": {"$anchor": "addressDef", "type": "object",
+                               "properties": {"street": STRING, "city": STRING}}},
          "properties": {"name": STRING, "address": {"$ref": "#/$defs/address"}, "phone": STRING, "email": STRING,
                         "contactMethod": {"type": "string", "enum": ["phone", "email"]}},
          "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
@@ -84,11 +88,13 @@ static const struct entry {
     {TOOL_TAKING("confirm_delete", "filename": STRING), elicit,
      TEXT({"message": "Delete the file?", "schema": FORM("confirm", "boolean")}), OPTIONAL_TASK},
     {TOOL("multi_input"), ask,
-     TEXT({"questions": {"name": ELICITATION("Name?", "name", "string"), "confirm": ELICITATION("Sure?", "confirm", "boolean")}}),
+     TEXT({"questions": {"name": ELICITATION("Name?", "name", "string"),
+                         "confirm": ELICITATION("Sure?", "confirm", "boolean")}}),
      OPTIONAL_TASK},
     {TOOL("test_tool_with_task"), ask_then_become_task, NULL, TEXT({"task": "required", "task_start": "manual"})},
 
-    {RESOURCE("uri", "test://static-text", "text/plain"), give_text, "This is the content of the static text resource."},
+    {RESOURCE("uri", "test://static-text", "text/plain"), give_text,
+     "This is the content of the static text resource."},
     {RESOURCE("uri", "test://watched-resource", "text/plain"), give_text, "This one is watched."},
     {RESOURCE("uri", "test://static-binary", "image/png"), give_pixel},
     {RESOURCE("uriTemplate", "test://template/{id}/data", "application/json"), read_template},
@@ -96,8 +102,10 @@ static const struct entry {
     {PROMPT("test_simple_prompt"), give_text, "This is a simple prompt for testing."},
     {PROMPT_TAKING("test_prompt_with_arguments", ARGUMENT("arg1"), ARGUMENT("arg2")), prompt_with_arguments},
     {PROMPT_TAKING("test_prompt_with_embedded_resource", ARGUMENT("resourceUri")), prompt_with_resource},
-    {PROMPT("test_prompt_with_image"), give_json, TEXT([FROM_USER(IMAGE), FROM_USER(WORDS("Please analyze the image above."))])},
+    {PROMPT("test_prompt_with_image"), give_json,
+     TEXT([FROM_USER(IMAGE), FROM_USER(WORDS("Please analyze the image above."))])},
     {PROMPT("test_input_required_result_prompt"), elicit,
-     TEXT({"key": "user_context", "message": "What context should the prompt use?", "schema": FORM("context", "string")})},
+     TEXT({"key": "user_context", "message": "What context should the prompt use?",
+           "schema": FORM("context", "string")})},
     {"completion", NULL, complete},
 };

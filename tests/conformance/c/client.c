@@ -22,7 +22,8 @@ static FILE *get(const char *url) {
     if (getaddrinfo(NULL, port, &hints, &addresses) != 0) return NULL;
     for (struct addrinfo *address = addresses; address && connected < 0; address = address->ai_next) {
         connected = socket(address->ai_family, address->ai_socktype, address->ai_protocol);
-        if (connected >= 0 && connect(connected, address->ai_addr, address->ai_addrlen) != 0) close(connected), connected = -1;
+        if (connected >= 0 && connect(connected, address->ai_addr, address->ai_addrlen) != 0)
+            close(connected), connected = -1;
     }
     freeaddrinfo(addresses);
     if (connected < 0) return NULL;
@@ -92,7 +93,8 @@ static void accept_form(void *data, ferrule_str params, const ferrule_answer *an
 }
 
 static void give_sample(void *data, ferrule_str params, const ferrule_answer *answer) {
-    ferrule_answer_send(answer, JSON({"role": "assistant", "model": "none", "content": {"type": "text", "text": "A sample."}}));
+    ferrule_answer_send(answer,
+                        JSON({"role": "assistant", "model": "none", "content": {"type": "text", "text": "A sample."}}));
 }
 
 static void for_each(ferrule_str json, const char *path, void (*visit)(ferrule_str)) {
@@ -117,7 +119,9 @@ static void call_tool(ferrule_str name, ferrule_str arguments) {
 }
 
 // `call` is `{name, arguments}`.
-static void call_as_given(ferrule_str call) { MUST(ferrule_client_perform(client, S("call_tool"), call, NULL, NULL, &error)); }
+static void call_as_given(ferrule_str call) {
+    MUST(ferrule_client_perform(client, S("call_tool"), call, NULL, NULL, &error));
+}
 
 static void call_listed(ferrule_str tool) {
     ferrule_str arguments = JSON({"add_numbers": {"a": 2, "b": 3}, "valid_tool": {"region": "us-west1"}});
@@ -165,11 +169,13 @@ static void use_server(void) {
 int main(int argc, char **argv) {
     scenario = getenv("MCP_CONFORMANCE_SCENARIO");
     context = S(getenv("MCP_CONFORMANCE_CONTEXT"));
-    if (argc != 2 || !scenario) return fputs("usage: MCP_CONFORMANCE_SCENARIO=name conformance-client URL\n", stderr), 2;
+    if (argc != 2 || !scenario)
+        return fputs("usage: MCP_CONFORMANCE_SCENARIO=name conformance-client URL\n", stderr), 2;
     ferrule_callbacks *callbacks = ferrule_callbacks_new();
     ferrule_callbacks_question(callbacks, "on_elicit", accept_form, NULL, NULL);
     ferrule_callbacks_question(callbacks, "on_sample", give_sample, NULL, NULL);
-    ferrule_writer *options = merged(JSON({"name": "ferrule-conformance", "version": "1.0.0", "roots": []}), FERRULE_NONE);
+    ferrule_writer *options =
+        merged(JSON({"name": "ferrule-conformance", "version": "1.0.0", "roots": []}), FERRULE_NONE);
     ferrule_writer_string(options, "url", S(argv[1]));
     if (is_auth()) {
         write_oauth(options);

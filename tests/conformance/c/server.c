@@ -123,7 +123,8 @@ HANDLER(ask_account) {
         "email": {"type": "string", "description": "User's email address"}}});
     ferrule_text *answer = NULL;
     ferrule_error *error = NULL;
-    if (ferrule_call_elicit(call, text_argument(call, "message"), form, &answer, &error)) ferrule_call_fail_with(call, error);
+    if (ferrule_call_elicit(call, text_argument(call, "message"), form, &answer, &error))
+        ferrule_call_fail_with(call, error);
     reply_answer(call, "User response: ", answer, NULL);
     ferrule_error_free(error);
 }
@@ -136,7 +137,7 @@ HANDLER(keep_own_state) {
         ferrule_call_reply_text(call, S("state-ok"));
     else
         ferrule_call_reply_result(call, JSON({"resultType": "input_required", "requestState": "asked",
-                                              "inputRequests": {"confirm": ELICITATION("Please confirm", "ok", "boolean")}}));
+            "inputRequests": {"confirm": ELICITATION("Please confirm", "ok", "boolean")}}));
     ferrule_text_free(info);
 }
 
@@ -147,7 +148,8 @@ HANDLER(keep_own_state) {
     "client_roots": {"method": "roots/list", "params": {}}}})
 
 HANDLER(ask_what_is_possible) {
-    static const char *const keys[][2] = {{"elicitation", "user_name"}, {"sampling", "greeting"}, {"roots", "client_roots"}};
+    static const char *const keys[][2] = {
+        {"elicitation", "user_name"}, {"sampling", "greeting"}, {"roots", "client_roots"}};
     ferrule_text *info = NULL;
     ferrule_call_command(call, S("info"), FERRULE_NONE, &info, NULL);
     ferrule_writer *args = new_object();
@@ -161,7 +163,8 @@ HANDLER(ask_what_is_possible) {
 }
 
 HANDLER(ask_in_turn) {
-    ferrule_str first = JSON({"key": "step1", "message": "Step 1: What is your name?", "schema": FORM("name", "string")});
+    ferrule_str first =
+        JSON({"key": "step1", "message": "Step 1: What is your name?", "schema": FORM("name", "string")});
     ferrule_str second =
         JSON({"key": "step2", "message": "Step 2: What is your favorite color?", "schema": FORM("color", "string")});
     ferrule_text *name = perform(call, "elicit", first);
@@ -243,10 +246,12 @@ HANDLER(complete) {
 
 int main(int argc, char **argv) {
     if (argc != 2) return fputs("usage: conformance-server PORT\n", stderr), 2;
-    ferrule_writer *options = merged(JSON({"name": "ferrule-conformance", "version": "1.0.0"}), S(getenv("FERRULE_SERVER_OPTIONS")));
+    ferrule_writer *options =
+        merged(JSON({"name": "ferrule-conformance", "version": "1.0.0"}), S(getenv("FERRULE_SERVER_OPTIONS")));
     MUST(ferrule_server_new(NULL, ferrule_writer_view(options), NULL, &server, &error));
     ferrule_writer_free(options);
     for (const struct entry *entry = catalog; entry < catalog + COUNT(catalog); entry++)
-        MUST(ferrule_server_add(server, S(entry->kind), S(entry->definition), S(entry->options), entry->handler, entry->data, NULL, &error));
+        MUST(ferrule_server_add(server, S(entry->kind), S(entry->definition), S(entry->options), entry->handler,
+                                entry->data, NULL, &error));
     return serve(server, argv[1]);
 }
