@@ -1,5 +1,6 @@
 //! Finding the metadata of a protected resource (RFC 9728) and of an authorization server (RFC 8414, OpenID).
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
@@ -9,7 +10,7 @@ use super::{failure, strings, words};
 use crate::Result;
 use crate::net::shown;
 
-pub(super) const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
+pub(crate) const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 
 /// What we use of an authorization server's metadata. It is stored with the tokens, so a refresh needs no discovery.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -114,18 +115,9 @@ impl Protection {
         issuer: Option<&str>,
     ) -> Result<Self> {
         let home = fetcher.home();
-        let mut urls: Vec<Url> = advertised.and_then(|url| home.join(url).ok()).into_iter().collect();
-        for path in [home.path().trim_end_matches('/'), ""] {
-            let url = with_path(home, &format!("{RESOURCE_METADATA}{path}"));
-            if !urls.contains(&url) {
-                urls.push(url);
-            }
-        }
         let mut search = Search::default();
-        for url in &urls {
-            if let Some(document) = search.get(fetcher, url, "authorization_servers").await {
-                return Self::read(fetcher, &document, resource, issuer).await;
-            }
+        if let Some((_, document)) = resource_metadata(fetcher, advertised, &mut search).await {
+            return Self::read(fetcher, &document, resource, issuer).await;
         }
 
         let origin = home.origin().ascii_serialization();
@@ -180,6 +172,24 @@ impl Protection {
     }
 }
 
+/// The MCP server's metadata, and where it was found.
+pub(super) async fn resource_metadata(
+    fetcher: &Fetcher,
+    advertised: Option<&str>,
+    search: &mut Search,
+) -> Option<(Url, Value)> {
+    let home = fetcher.home();
+    let paths =
+        [home.path().trim_end_matches('/'), ""].map(|path| with_path(home, &format!("{RESOURCE_METADATA}{path}")));
+    let urls: IndexSet<Url> = advertised.and_then(|url| home.join(url).ok()).into_iter().chain(paths).collect();
+    for url in urls {
+        if let Some(document) = search.get(fetcher, &url, "authorization_servers").await {
+            return Some((url, document));
+        }
+    }
+    None
+}
+
 /// Whether `url` is `resource` or lies under it.
 fn covers(resource: &Url, url: &Url) -> bool {
     let rest = url.path().strip_prefix(resource.path().trim_end_matches('/'));
@@ -195,7 +205,7 @@ fn with_path(base: &Url, path: &str) -> Url {
 
 /// The URLs tried so far, and what was wrong with each.
 #[derive(Default)]
-struct Search {
+pub(super) struct Search {
     notes: Vec<String>,
     /// Some answer left it open whether there is metadata, so guessing endpoints would be wrong.
     in_doubt: bool,

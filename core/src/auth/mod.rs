@@ -10,11 +10,11 @@ mod server;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub(crate) use client::{Attempt, Authorizer};
 pub use client::{
-    AuthorizeRequest, ClientAuth, ClientCredentials, Enterprise, OAuth, SecretSource, StoreAction, StoreRequest,
-    TokenRequest, TokenStore, Workload, log_out,
+    Account, AuthorizeRequest, ClientAuth, ClientCredentials, Enterprise, OAuth, SecretSource, StoreAction,
+    StoreRequest, TokenRequest, TokenStore, Workload,
 };
+pub(crate) use client::{Attempt, Authorizer};
 pub use secret::Secret;
 pub(crate) use server::{Denial, Gate};
 pub use server::{Introspection, Jwt, ServerAuth};

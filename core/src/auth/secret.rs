@@ -79,3 +79,29 @@ pub(super) fn unquoted<E: serde::de::Error>(error: E) -> E {
         _ => error,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::auth::{ClientAuth, ServerAuth};
+
+    #[test]
+    fn debug_prints_of_options_hide_every_secret() {
+        let server = json!({
+            "tokens": {"MARKED": "ada"},
+            "jwt": {"issuer": "i", "jwks": {"keys": [{"kty": "oct", "k": "MARKED"}]}},
+            "introspection": {"url": "u", "client_secret": "MARKED"},
+        });
+        let oauth = json!({
+            "client_secret": "MARKED",
+            "client_credentials": {"private_key": "MARKED"},
+            "enterprise": {"id_token": "MARKED", "idp_client_secret": "MARKED"},
+            "workload": {"assertion": "MARKED"},
+        });
+        let server: ServerAuth = serde_json::from_value(server).unwrap();
+        let client: ClientAuth = serde_json::from_value(json!({"token": "MARKED", "oauth": oauth})).unwrap();
+        let printed = format!("{server:?} {client:#?}");
+        assert_eq!((printed.matches("<redacted>").count(), printed.matches("MARKED").count()), (9, 0));
+    }
+}

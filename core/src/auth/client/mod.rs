@@ -12,6 +12,7 @@ mod signing;
 mod store;
 mod token_file;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
@@ -22,7 +23,7 @@ use url::Url;
 use super::failure;
 use super::fetch::parse_url;
 use crate::net::Network;
-use crate::{Error, Hook, Result, runtime};
+use crate::{Error, Hook, Result};
 
 const DPOP: HeaderName = HeaderName::from_static("dpop");
 
@@ -95,11 +96,25 @@ impl Authorizer {
     }
 }
 
-/// Deletes the stored login for the server at `url`, revokes its tokens, and says whether there was one.
-pub async fn log_out(url: &str, options: OAuth) -> Result<bool> {
-    let session = oauth::Session::new(options, Arc::default(), &parse_url(url, "the server's address")?)?;
-    let task = runtime::spawn(async move { session.log_out().await });
-    task.await.map_err(|error| failure(error.to_string()))?
+/// A user's stored login at one server, as `ferrule login` manages it.
+pub struct Account(oauth::Session);
+
+impl Account {
+    /// The account at the MCP server `url`. `ca_files` are authorities to trust beyond the system's.
+    pub fn new(url: &str, options: OAuth, ca_files: &[PathBuf]) -> Result<Self> {
+        let network = Arc::new(Network::new(None, ca_files, None, None)?);
+        Ok(Self(oauth::Session::new(options, network, &parse_url(url, "the server's address")?)?))
+    }
+
+    /// Logs in through `on_authorize`, and replaces what was stored. It must be awaited on a tokio runtime.
+    pub async fn log_in(&self) -> Result<()> {
+        self.0.log_in().await
+    }
+
+    /// Deletes the login, revokes its tokens, and says whether there was one. It too needs a tokio runtime.
+    pub async fn log_out(&self) -> Result<bool> {
+        self.0.log_out().await
+    }
 }
 
 fn dpop_nonce(headers: &HeaderMap) -> Option<String> {

@@ -16,8 +16,9 @@ use super::login::{Login, Registration, VERSION};
 use super::signing::{dpop_proof, new_dpop_key};
 use super::store::Store;
 use super::{Attempt, DPOP, OAuth, consent, dpop_nonce};
-use crate::auth::discovery::Protection;
+use crate::auth::discovery::{Protection, Search, resource_metadata};
 use crate::auth::failure;
+use crate::auth::fetch::Body;
 use crate::net::{Network, shown};
 use crate::{Error, Result};
 
@@ -202,6 +203,23 @@ impl Session {
         let scopes = earlier.iter().flat_map(|login| &login.scopes).chain(&challenge.scopes).filter(plain);
         command.extend(scopes.collect::<indexmap::IndexSet<_>>().iter().map(|scope| format!(" --scope {scope}")));
         failure(format!("the server wants the scopes {:?}: run `{command}`, or set `on_authorize`", challenge.scopes))
+    }
+
+    /// Logs in afresh. What is stored is not read, and stays until there is something to replace it.
+    pub async fn log_in(&self) -> Result<()> {
+        let fetcher = &self.keeper.grants.fetcher;
+        let ping = serde_json::json!({"jsonrpc": "2.0", "id": 0, "method": "ping"});
+        let reply = fetcher.post(fetcher.home(), HeaderMap::new(), Body::Json(&ping)).await?;
+        let mut challenge = Challenge::read(&reply.headers);
+        // A server may guard only some of its methods, and then its metadata is the only sign.
+        if reply.status != StatusCode::UNAUTHORIZED {
+            let found = resource_metadata(fetcher, None, &mut Search::default()).await;
+            let (url, _) = found.ok_or_else(|| {
+                failure(format!("{} does not ask for a login: it answered {}", shown(fetcher.home()), reply.status))
+            })?;
+            challenge.metadata_url = Some(url.into());
+        }
+        self.authorize(&challenge, &Attempt::default()).await.map(drop)
     }
 
     pub async fn log_out(&self) -> Result<bool> {

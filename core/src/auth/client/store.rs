@@ -94,6 +94,7 @@ impl Store {
         value: Option<Json>,
     ) -> Result<Option<Json>> {
         let answer = hook.call(StoreRequest { action, key: self.key.clone(), value }).await;
-        answer.map_err(|error| failure(format!("the token store failed to {}: {error}", Json::of(&action))))
+        let verb = format!("{action:?}").to_lowercase();
+        answer.map_err(|error| failure(format!("the token store failed to {verb}: {error}")))
     }
 }

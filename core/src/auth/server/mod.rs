@@ -86,7 +86,9 @@ impl Gate {
             }
             (None, None, None, Some(verify)) => (Verifier::Callback(verify), None),
             _ => {
-                return Err(Error::invalid("`auth` needs exactly one of `tokens`, `jwt`, `introspection` and `verify`"));
+                return Err(Error::invalid(
+                    "`auth` needs exactly one of `tokens`, `jwt`, `introspection` and `verify`",
+                ));
             }
         };
         let mut authorization_servers = auth.authorization_servers;
