@@ -1,15 +1,29 @@
 //! Ferrule: an embeddable Model Context Protocol server, client and host.
 
+pub mod audit;
+#[cfg(feature = "auth")]
+pub mod auth;
+pub mod client;
+mod confine;
+pub mod embed;
 mod error;
 mod hook;
 pub mod log;
+#[cfg(feature = "http")]
+mod net;
 pub mod protocol;
+mod random;
 #[doc(hidden)]
 pub mod runtime;
 #[doc(hidden)]
 pub mod seconds;
+pub mod server;
+pub mod transport;
 pub mod wire;
 
+pub use client::{CallOptions, Client, ClientOptions};
+pub use confine::confine;
 pub use error::{Delivery, Error, ErrorKind, HttpFailure, Result, code};
 pub use hook::{Hook, Observer};
+pub use server::{Call, Reply, Server, ServerOptions};
 pub use wire::json::Json;

@@ -1,0 +1,154 @@
+//! Matches URIs against RFC 6570 templates, in time proportional to the URI's length times the template's.
+//!
+//! URIs are opaque text here. A value is percent-decoded once, after matching.
+
+use percent_encoding::percent_decode_str;
+
+use crate::wire::json::{self, Json, Object};
+use crate::{Error, Result};
+
+#[derive(Debug)]
+enum Part {
+    Literal(String),
+    /// One or more bytes, none of them in `stops`, after `lead`. With a lead, the whole may be absent.
+    Value {
+        name: String,
+        lead: String,
+        stops: &'static [u8],
+        split: Option<char>,
+    },
+}
+
+#[derive(Debug)]
+pub struct Template {
+    parts: Vec<Part>,
+    /// The names in `{?a,b}`, which may come in any order or not at all.
+    query: Vec<String>,
+}
+
+impl Template {
+    pub fn parse(text: &str) -> Result<Self> {
+        let invalid = |reason: &str| Error::invalid(format!("the URI template {text:?} {reason}"));
+        let mut template = Self { parts: Vec::new(), query: Vec::new() };
+        let mut rest = text;
+        while !rest.is_empty() {
+            let Some(open) = rest.strip_prefix('{') else {
+                let end = rest.find('{').unwrap_or(rest.len());
+                if !template.query.is_empty() || rest[..end].contains('}') {
+                    return Err(invalid("has text after its query, or a stray \"}\""));
+                }
+                template.parts.push(Part::Literal(rest[..end].into()));
+                rest = &rest[end..];
+                continue;
+            };
+            let (expression, after) =
+                open.split_once('}').ok_or_else(|| invalid("has a \"{\" that is never closed"))?;
+            rest = after;
+            let operator = expression.chars().next().filter(|first| "+#./;?&".contains(*first));
+            for (index, variable) in expression[usize::from(operator.is_some())..].split(',').enumerate() {
+                let name = variable.trim_end_matches('*').split(':').next().unwrap_or_default().to_owned();
+                if name.is_empty() || !name.chars().all(|letter| letter.is_alphanumeric() || "_.-%".contains(letter)) {
+                    return Err(invalid(&format!("has an invalid variable {variable:?}")));
+                }
+                if template.variables().any(|known| known == name) {
+                    return Err(invalid(&format!("names {name:?} twice")));
+                }
+                let many = variable.ends_with('*');
+                let comma = if index > 0 { "," } else { "" };
+                let (lead, stops, split): (String, &[u8], _) = match operator {
+                    Some('?' | '&') => {
+                        template.query.push(name);
+                        continue;
+                    }
+                    _ if !template.query.is_empty() => return Err(invalid("has a variable after its query")),
+                    Some('#') if index == 0 => ("#".into(), b"", None),
+                    Some('+' | '#') => (comma.into(), b"", None),
+                    Some('/') if many => ("/".into(), b"?#", Some('/')),
+                    Some('/') => ("/".into(), b"/?#", None),
+                    Some('.') => (".".into(), b"/?#", many.then_some('.')),
+                    Some(';') => (format!(";{name}="), b"/?#;", None),
+                    // People write `{path*}` for "the rest of the path".
+                    _ if many => (comma.into(), b"?#", None),
+                    _ if expression.contains(',') => (comma.into(), b"/?#,", None),
+                    _ => (String::new(), b"/?#", None),
+                };
+                template.parts.push(Part::Value { name, lead, stops, split });
+            }
+        }
+        Ok(template)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        let named = self.parts.iter().filter_map(|part| match part {
+            Part::Value { name, .. } => Some(name),
+            Part::Literal(_) => None,
+        });
+        named.chain(&self.query).map(String::as_str)
+    }
+
+    /// The text that every match starts with.
+    pub fn prefix(&self) -> &str {
+        match self.parts.first() {
+            Some(Part::Literal(text)) => text,
+            _ => "",
+        }
+    }
+
+    /// The variables' values as an object, if `uri` matches. Where there is a choice, earlier variables take more.
+    pub fn matches(&self, uri: &str) -> Option<Json> {
+        uri.starts_with(self.prefix()).then_some(())?;
+        let (path, query) = uri.split_once('?').filter(|_| !self.query.is_empty()).unwrap_or((uri, ""));
+        let (bytes, width) = (path.as_bytes(), path.len() + 1);
+        // `fits[part * width + at]`: the parts from this one on match the text from `at` to its end.
+        let mut fits = vec![false; (self.parts.len() + 1) * width];
+        *fits.last_mut()? = true;
+        for (index, part) in self.parts.iter().enumerate().rev() {
+            let (row, next) = fits[index * width..].split_at_mut(width);
+            match part {
+                Part::Literal(text) => {
+                    (0..width)
+                        .for_each(|at| row[at] = bytes[at..].starts_with(text.as_bytes()) && next[at + text.len()]);
+                }
+                Part::Value { lead, stops, .. } => {
+                    for at in (0..bytes.len()).rev() {
+                        row[at] = !stops.contains(&bytes[at])
+                            && (next[at + 1] && path.is_char_boundary(at + 1) || row[at + 1]);
+                    }
+                    if !lead.is_empty() {
+                        (0..width).for_each(|at| {
+                            row[at] = bytes[at..].starts_with(lead.as_bytes()) && row[at + lead.len()] || next[at]
+                        });
+                    }
+                }
+            }
+        }
+        fits[0].then_some(())?;
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+        let (mut values, mut at) = (Object::new(), 0);
+        for (index, part) in self.parts.iter().enumerate() {
+            match part {
+                Part::Literal(text) => at += text.len(),
+                Part::Value { name, lead, stops, split } if bytes[at..].starts_with(lead.as_bytes()) => {
+                    let start = at + lead.len();
+                    let longest = start + bytes[start..].iter().take_while(|byte| !stops.contains(byte)).count();
+                    let ends = |end: &usize| fits[(index + 1) * width + end] && path.is_char_boundary(*end);
+                    let Some(end) = (start + 1..=longest).rfind(ends) else { continue };
+                    values = match split {
+                        Some(split) => values.raw(
+                            name,
+                            json::array(path[start..end].split(*split).map(|step| Json::of(&decode(step)))).as_str(),
+                        ),
+                        None => values.text(name, &decode(&path[start..end])),
+                    };
+                    at = end;
+                }
+                Part::Value { .. } => {}
+            }
+        }
+        for name in &self.query {
+            let value = query.split('&').filter_map(|pair| pair.split_once('=')).find(|(key, _)| key == name);
+            values = values.maybe_text(name, value.map(|(_, value)| decode(value)).as_deref());
+        }
+        Some(values.end())
+    }
+}

@@ -35,7 +35,7 @@ impl Generation {
             }
             static WATCH: std::sync::Once = std::sync::Once::new();
             // SAFETY: the handler only stores to atomics, which is allowed in a forked child.
-            WATCH.call_once(|| drop(unsafe { libc::pthread_atfork(None, None, Some(forked)) }));
+            WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
         }
         Self(FORKS.load(Ordering::Relaxed))
     }
@@ -49,7 +49,10 @@ impl Generation {
     pub fn check(self, what: &str) -> Result<()> {
         match self.is_current() {
             true => Ok(()),
-            false => Err(Error::new(ErrorKind::Closed, format!("this {what} was opened before a fork; make a new one in this process"))),
+            false => Err(Error::new(
+                ErrorKind::Closed,
+                format!("this {what} was opened before a fork; make a new one in this process"),
+            )),
         }
     }
 }

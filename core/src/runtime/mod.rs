@@ -1,9 +1,16 @@
 //! Threads and waiting: the core's own thread, and the means by which a host thread does the core's work in its place.
 
 mod core_thread;
+mod lane;
+mod pipe;
+mod reactor;
+mod seat;
 pub mod stderr;
 pub mod sys;
 mod task;
 
 pub use core_thread::{Generation, handle, sleep, sleep_until, spawn, timeout, use_current};
+pub use lane::{Lane, Next, Work, Worker};
+pub use pipe::{Pipe, Receiver};
+pub use reactor::Reactor;
 pub use task::{run, scope};

@@ -12,13 +12,18 @@ pub const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
 pub const META_SERVER: &str = "io.modelcontextprotocol/serverInfo";
 pub const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+/// What a modern client says of itself in each request.
+pub const PER_REQUEST_META: [&str; 4] = [META_VERSION, META_CAPABILITIES, META_CLIENT, META_LOG_LEVEL];
 
 /// A message. An id is its raw token, so that it is echoed exactly and `1` stays apart from `"1"`.
 #[derive(Debug)]
 pub enum Message<'a> {
     /// A request or, with no id, a notification.
     Request(Request<'a>),
-    Response { id: Option<&'a str>, outcome: Result<Outcome<'a>, &'a str> },
+    Response {
+        id: Option<&'a str>,
+        outcome: Result<Outcome<'a>, &'a str>,
+    },
     /// The text of an array of messages.
     Batch(&'a str),
     Bad(Bad<'a>),
@@ -252,7 +257,11 @@ pub fn unreadable<R>(bytes: &[u8], error: Error, take: impl FnOnce(Message<'_>) 
     let mut fields = Fields::default();
     let whole = fields.read(&mut Scanner::new(&text, scan::DEPTH_CEILING)).is_ok();
     // Where the text was cut short, a number at its very end may have lost digits.
-    if !whole && fields.id.is_some_and(|id| std::ptr::eq(id.as_bytes().as_ptr_range().end, text.as_bytes().as_ptr_range().end)) {
+    if !whole
+        && fields
+            .id
+            .is_some_and(|id| std::ptr::eq(id.as_bytes().as_ptr_range().end, text.as_bytes().as_ptr_range().end))
+    {
         fields.id = None;
     }
     take(fields.bad(error))

@@ -31,7 +31,8 @@ impl Json {
 
     pub fn try_of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
         let text = serde_json::to_string(value)?;
-        let separators = memchr::memchr2_iter(0xc2, 0xe2, text.as_bytes()).any(|at| scan::separator(&text.as_bytes()[at..]).is_some());
+        let separators = memchr::memchr2_iter(0xc2, 0xe2, text.as_bytes())
+            .any(|at| scan::separator(&text.as_bytes()[at..]).is_some());
         Ok(Self(if separators { scan::clean(&text) } else { text }))
     }
 
@@ -186,7 +187,9 @@ impl Object {
 
     /// Starts with the members of `object`, but for those named in `except`.
     pub fn from(object: &str, except: &[&str]) -> Self {
-        members(object).filter(|(key, _)| !except.contains(&&**key)).fold(Self::new(), |out, (key, value)| out.raw(&key, value))
+        members(object)
+            .filter(|(key, _)| !except.contains(&&**key))
+            .fold(Self::new(), |out, (key, value)| out.raw(&key, value))
     }
 
     fn key(&mut self, name: &str) {
@@ -246,6 +249,40 @@ pub fn array(items: impl IntoIterator<Item = impl AsRef<str>>) -> Json {
     }
     out.push(']');
     Json(out)
+}
+
+/// Both objects' members; where each has an object under one name, those are merged too.
+pub fn merge(base: &str, added: &str) -> Json {
+    let kept = members(base).filter(|(name, _)| member(added, name).is_none());
+    let object = kept.fold(Object::new(), |object, (name, value)| object.raw(&name, value));
+    let merged = members(added).fold(object, |object, (name, value)| match member(base, &name) {
+        Some(old) if old.starts_with('{') && value.starts_with('{') => object.raw(&name, merge(old, value).as_str()),
+        _ => object.raw(&name, value),
+    });
+    merged.end()
+}
+
+/// Appends `value` in a form that does not depend on member order, white space or the choice of escapes.
+pub fn push_canonical(out: &mut String, value: &str) {
+    match value.as_bytes().first() {
+        Some(b'{') => {
+            out.push('{');
+            for (name, inner) in members(value).collect::<std::collections::BTreeMap<_, _>>() {
+                push_string(out, &name);
+                push_canonical(out, inner);
+            }
+            out.push('}');
+        }
+        Some(b'[') => {
+            out.push('[');
+            elements(value).for_each(|inner| push_canonical(out, inner));
+            out.push(']');
+        }
+        _ => match string(value) {
+            Some(text) => push_string(out, &text),
+            None => out.extend([value, ","]),
+        },
+    }
 }
 
 impl AsRef<str> for Json {

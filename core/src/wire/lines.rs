@@ -15,7 +15,10 @@ pub enum Frame<'a> {
     /// The start of an oversized message, given as soon as the limit is passed.
     Head(&'a [u8]),
     /// The end of that message.
-    Tail { head: &'a [u8], tail: &'a [u8] },
+    Tail {
+        head: &'a [u8],
+        tail: &'a [u8],
+    },
 }
 
 impl Frame<'_> {
@@ -37,7 +40,7 @@ impl Frame<'_> {
 
 /// Gathers one message from its pieces, in bounded memory.
 pub struct Gather {
-    max: usize,
+    pub(super) max: usize,
     bytes: Vec<u8>,
     /// Set once the limit is passed; `bytes` then holds only the latest few.
     head: Option<Vec<u8>>,

@@ -6,3 +6,7 @@ pub mod lines;
 pub mod scan;
 pub mod sse;
 pub mod write;
+
+/// The default limits of both ends.
+pub const MAX_MESSAGE_SIZE: usize = 64 << 20;
+pub const MAX_DEPTH: usize = 128;

@@ -10,6 +10,13 @@ use wide::u8x16;
 /// The most that `max_depth` can be.
 pub const DEPTH_CEILING: usize = 1024;
 
+pub fn check_depth(max_depth: usize) -> crate::Result<()> {
+    match (8..=DEPTH_CEILING).contains(&max_depth) {
+        true => Ok(()),
+        false => Err(crate::Error::invalid(format!("max_depth must be between 8 and {DEPTH_CEILING}"))),
+    }
+}
+
 /// The text is not JSON; the flaw is at this offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flaw(pub usize);
@@ -29,7 +36,7 @@ pub struct Scanner<'a> {
 #[inline]
 pub(super) fn find_special(bytes: &[u8], mut at: usize) -> usize {
     while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
-        let chunk = u8x16::new(*chunk);
+        let chunk = u8x16::from_array(*chunk);
         let hits = chunk.simd_eq(u8x16::splat(b'"'))
             | chunk.simd_eq(u8x16::splat(b'\\'))
             | chunk.min(u8x16::splat(0x1f)).simd_eq(chunk)

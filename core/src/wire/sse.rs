@@ -9,12 +9,12 @@ const MAX_FIELD: usize = 4096;
 
 pub const KEEP_ALIVE: &str = ":\r\n";
 
-/// One event. `data` and `id` must have no line break.
-pub fn event(name: &str, id: Option<&str>, data: &str) -> String {
-    match id {
-        Some(id) => ["event: ", name, "\nid: ", id, "\ndata: ", data, "\n\n"].concat(),
-        None => ["event: ", name, "\ndata: ", data, "\n\n"].concat(),
-    }
+/// Appends one event. `data` and `id` must have no line break.
+pub fn push_event(out: &mut String, name: &str, id: Option<&str>, data: &str) {
+    out.reserve(data.len() + 64);
+    out.extend(["event: ", name]);
+    out.extend(id.into_iter().flat_map(|id| ["\nid: ", id]));
+    out.extend(["\ndata: ", data, "\n\n"]);
 }
 
 #[derive(PartialEq)]
@@ -55,6 +55,11 @@ impl Parser {
             last_id: None,
             retry: None,
         }
+    }
+
+    /// Forgets a half-read event, for a new connection to the same stream.
+    pub fn restart(&mut self) {
+        *self = Self { last_id: self.last_id.take(), retry: self.retry, ..Self::new(self.data.max) };
     }
 
     /// Hands over the name (empty if it has none) and data of each event that `bytes` completes. Those with no data are skipped.

@@ -17,3 +17,8 @@ pub fn thread(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Resu
     });
     started.map(drop)
 }
+
+/// A time for `poll`, rounded up so that a short wait is not a busy one.
+fn milliseconds(time: Option<std::time::Duration>) -> i32 {
+    time.map_or(-1, |time| time.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX))
+}

@@ -1,0 +1,159 @@
+//! Our own socket: accepting connections and speaking HTTP/1.1 on them.
+
+use std::convert::Infallible;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket};
+
+use super::Endpoint;
+use super::message::{Head, Reach, Response, refusal};
+use crate::runtime::Reactor;
+use crate::server::{Duty, settle};
+use crate::{Error, Result, Server};
+
+/// Connections that the kernel holds for us until we accept them.
+const BACKLOG: u32 = 4096;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Listen {
+    pub host: String,
+    /// 0 takes any free port.
+    pub port: u16,
+    pub path: String,
+}
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self { host: "127.0.0.1".into(), port: 8000, path: "/mcp".into() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Listening {
+    pub url: String,
+    pub port: u16,
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this option would let another program take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+impl Server {
+    /// Starts serving HTTP in the background, until [`shutdown`](Self::shutdown).
+    pub fn listen(&self, options: &Listen) -> Result<Listening> {
+        let cannot = |error: std::io::Error| {
+            Error::invalid(format!("cannot listen on {}:{}: {error}", options.host, options.port))
+        };
+        let addresses = (options.host.trim_matches(['[', ']']), options.port).to_socket_addrs().map_err(cannot)?;
+        let address =
+            addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| cannot(std::io::ErrorKind::NotFound.into()))?;
+        let (endpoint, path) = (Endpoint::new(self)?, format!("/{}", options.path.trim_matches('/')));
+        endpoint.access().check_bind(address.ip())?;
+        let reactor = Reactor::start()?;
+        let listener = {
+            let _context = reactor.handle().enter();
+            bind(address).inspect_err(|_| reactor.stop()).map_err(cannot)?
+        };
+        let address = listener.local_addr()?;
+        let listening = Listening { url: format!("http://{address}{path}"), port: address.port() };
+        let (handle, duty) = (reactor.handle().clone(), self.core.duty());
+        handle.spawn(async move {
+            let connections = Arc::new(());
+            tokio::select! {
+                () = accept(&listener, &endpoint, path.trim_end_matches('/'), &duty, &connections) => {}
+                () = duty.draining() => drop(listener),
+            }
+            duty.closing().await;
+            settle(Duration::from_millis(900), || Arc::strong_count(&connections) == 1).await;
+            reactor.stop();
+        });
+        Ok(listening)
+    }
+}
+
+async fn accept(listener: &TcpListener, endpoint: &Endpoint, path: &str, duty: &Duty, connections: &Arc<()>) {
+    let bound = listener.local_addr().ok().map(|address| address.ip());
+    loop {
+        match listener.accept().await {
+            Ok((socket, peer)) => {
+                let _ = socket.set_nodelay(true);
+                let reach = Arc::new(Reach {
+                    path: path.to_owned(),
+                    prefix: String::new(),
+                    bound,
+                    peer: Some(peer.ip().to_canonical()),
+                    secure: false,
+                });
+                let (endpoint, duty, counted) = (endpoint.clone(), duty.clone(), connections.clone());
+                tokio::spawn(async move {
+                    serve(socket, &endpoint, reach, duty).await;
+                    drop(counted);
+                });
+            }
+            // Most likely out of descriptors, which only time can mend.
+            Err(error) => {
+                endpoint.core.options.on_log.warning(format!("cannot accept a connection: {error}"));
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, endpoint: &Endpoint, reach: Arc<Reach>, duty: Duty) {
+    let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
+        let (parts, body) = request.into_parts();
+        let head =
+            Head { method: parts.method, uri: parts.uri, headers: parts.headers, reach: reach.clone(), context: 0 };
+        async move { Ok::<_, Infallible>(endpoint.handle(head, read_body(endpoint, body)).await) }
+    });
+    let mut builder = hyper::server::conn::http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(endpoint.core.options.read_timeout);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        () = duty.draining() => connection.as_mut().graceful_shutdown(),
+    }
+    // A connection that fails concerns only its own client.
+    let _ = connection.await;
+}
+
+async fn read_body(endpoint: &Endpoint, mut body: Incoming) -> Result<Bytes, Box<Response>> {
+    let (max, time) = (endpoint.core.options.max_message_size, endpoint.core.options.read_timeout);
+    if body.size_hint().lower() > max as u64 {
+        return Err(endpoint.too_large());
+    }
+    let read = async {
+        let mut whole = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| refusal(StatusCode::BAD_REQUEST, "The body was cut short"))?;
+            let Ok(piece) = frame.into_data() else { continue };
+            if whole.len() + piece.len() > max {
+                return Err(endpoint.too_large());
+            }
+            if whole.is_empty() && body.size_hint().exact() == Some(0) {
+                return Ok(piece);
+            }
+            whole.extend_from_slice(&piece);
+        }
+        Ok(whole.into())
+    };
+    let slow = |_| {
+        refusal(StatusCode::REQUEST_TIMEOUT, format!("The body did not arrive within the read_timeout of {time:?}"))
+    };
+    tokio::time::timeout(time, read).await.map_err(slow)?
+}
