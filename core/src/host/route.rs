@@ -1,0 +1,234 @@
+//! Finds the server that a name or a URI belongs to, applies the policy, and sends the request there.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::audit::Audited;
+use super::catalog::{Item, key_of, with_text};
+use super::upstream::Upstream;
+use super::{Action, Approval, Host, bridge, names, search};
+use crate::client::CallOptions;
+use crate::protocol::types::ListKind;
+use crate::wire::json::{self, Object};
+use crate::{Delivery, Error, Hook, Json, Result, code};
+
+/// An entry of the host's own lists.
+pub(super) struct Listed {
+    pub server: Arc<Upstream>,
+    pub item: Arc<Item>,
+    pub key: String,
+    pub definition: Json,
+}
+
+impl Host {
+    /// One list of all the servers. Lazy ones are started for it, and failed ones add nothing.
+    pub async fn list(&self, kind: ListKind) -> Result<Json> {
+        self.gather().await?;
+        let definitions = match kind == ListKind::Tools && self.0.common.options.search {
+            true => self.search_tools().map(Json::from).into(),
+            false => self.listed(kind).into_iter().map(|it| it.definition).collect::<Vec<_>>(),
+        };
+        Ok(Object::new().raw(kind.member(), json::array(definitions).as_str()).end())
+    }
+
+    /// The definition of one tool. Only its server is started for it.
+    pub async fn tool(&self, name: &str) -> Result<Json> {
+        Ok(self.find(ListKind::Tools, name).await?.1.definition.clone())
+    }
+
+    pub async fn call_tool(&self, name: &str, arguments: impl Into<Json>, options: CallOptions) -> Result<Json> {
+        self.call(name, arguments.into(), options, None).await
+    }
+
+    /// Sends `resources/read`, `prompts/get`, `completion/complete` or `tools/call` to the server that it is for.
+    pub async fn request(&self, method: &str, params: impl Into<Json>, options: CallOptions) -> Result<Json> {
+        let params = params.into();
+        let needed = |object, key| {
+            json::text_of(object, key).ok_or_else(|| Error::invalid_params(format!("{method} needs a {key:?}")))
+        };
+        let (server, params) = match method {
+            "tools/call" => {
+                let arguments = bridge::arguments(json::member(params.as_str(), "arguments"))?;
+                return self.call_tool(&needed(params.as_str(), "name")?, arguments, options).await;
+            }
+            "prompts/get" => self.redirect(params.as_str(), "name", &needed(params.as_str(), "name")?).await?,
+            "resources/read" => self.redirect(params.as_str(), "uri", &needed(params.as_str(), "uri")?).await?,
+            "completion/complete" => {
+                let reference = json::member(params.as_str(), "ref").unwrap_or_default();
+                let key = if json::member(reference, "uri").is_some() { "uri" } else { "name" };
+                let (server, reference) = self.redirect(reference, key, &needed(reference, key)?).await?;
+                (server, Object::from(params.as_str(), &["ref"]).raw("ref", reference.as_str()).end())
+            }
+            _ => {
+                let message = format!("a host cannot tell which server {method:?} is for; use a client of that server");
+                return Err(Error::rpc(code::METHOD_NOT_FOUND, message).with_delivery(Delivery::NotSent));
+            }
+        };
+        let lease = server.lease(options.caller.as_ref()).await?;
+        lease.request(method, params, options).await.map_err(|error| server.blame(error))
+    }
+
+    /// The server that `object` is for, and `object` as that server should see it.
+    async fn redirect(&self, object: &str, key: &str, shown: &str) -> Result<(Arc<Upstream>, Json)> {
+        let (server, own) = match key {
+            "uri" => self.locate(shown).await?,
+            _ => self.find(ListKind::Prompts, shown).await.map(|(server, item)| (server, item.own.clone()))?,
+        };
+        Ok((server, with_text(object, key, &own)))
+    }
+
+    /// Waits until every server has listed what it offers, or has failed.
+    pub(super) async fn gather(&self) -> Result<()> {
+        self.check_open()?;
+        join_all(self.servers().iter().map(Upstream::settle_lists)).await;
+        self.check_open()
+    }
+
+    pub(super) fn listed(&self, kind: ListKind) -> Vec<Listed> {
+        let mut all = Vec::new();
+        for server in self.servers() {
+            let catalog = server.offered();
+            for (key, item) in catalog.get(kind).iter().filter(|(_, item)| item.action != Action::Deny) {
+                let (key, definition) = (key.clone(), item.definition.clone());
+                all.push(Listed { server: server.clone(), item: item.clone(), key, definition });
+            }
+        }
+        let mut holders = HashMap::<_, usize>::new();
+        all.iter().for_each(|it| *holders.entry(it.key.clone()).or_default() += 1);
+        // Only a URI can be listed twice.
+        for entry in all.iter_mut().filter(|it| holders[&it.key] > 1) {
+            entry.key = entry.server.qualified_uri(&entry.key);
+            entry.definition = with_text(entry.definition.as_str(), key_of(kind), &entry.key);
+        }
+        all
+    }
+
+    pub(super) async fn find(&self, kind: ListKind, name: &str) -> Result<(Arc<Upstream>, Arc<Item>)> {
+        self.check_open()?;
+        let server = {
+            let servers = self.0.servers.read();
+            servers.get("").or_else(|| servers.get(name.split_once(names::SEPARATOR)?.0)).cloned()
+        };
+        if let Some(server) = server
+            && let Some(item) = server.find(kind, name).await?
+        {
+            return Ok((server, item));
+        }
+        let noun = if kind == ListKind::Tools { "tool" } else { "prompt" };
+        let own_name = name.split_once(names::SEPARATOR).map_or(name, |(_, own)| own);
+        let meant = self.listed(kind).into_iter().find(|it| it.item.own == own_name);
+        let hint = meant.map(|it| format!("; did you mean {:?}?", it.key)).unwrap_or_default();
+        Err(Error::invalid_params(format!("Unknown {noun} {name:?}{hint}")).with_delivery(Delivery::NotSent))
+    }
+
+    /// The server that has a resource, and its own URI for it. The URI goes to one server only, never to each in turn.
+    pub(super) async fn locate(&self, uri: &str) -> Result<(Arc<Upstream>, String)> {
+        self.check_open()?;
+        let named = {
+            let servers = self.0.servers.read();
+            let qualified = || names::split_uri(uri).and_then(|(prefix, own)| Some((servers.get(prefix)?, own)));
+            servers.get("").map(|only| (only, uri)).or_else(qualified).map(|(it, own)| (it.clone(), own.to_owned()))
+        };
+        if let Some(named) = named {
+            return Ok(named);
+        }
+        join_all(self.servers().iter().map(Upstream::settle)).await;
+        // A server that is down still counts, or its URIs would quietly pass to another.
+        let servers: Vec<_> = self.servers().into_iter().map(|server| (server.catalog(), server)).collect();
+        let closeness = |catalog: &super::catalog::Catalog| match () {
+            () if [ListKind::Resources, ListKind::Templates].iter().any(|&it| catalog.get(it).contains_key(uri)) => 3,
+            () if catalog.has_template_for(uri) => 2,
+            () => u8::from(catalog.uses_scheme_of(uri)),
+        };
+        let scored: Vec<_> = servers.iter().map(|(catalog, server)| (closeness(catalog), server)).collect();
+        let best = scored.iter().map(|(score, _)| *score).max().unwrap_or(0).max(1);
+        let holders: Vec<_> = scored.iter().filter(|(score, _)| *score == best).map(|(_, server)| *server).collect();
+        let message = match holders[..] {
+            [only] => return Ok((only.clone(), uri.to_owned())),
+            [] => format!("No server has the resource {uri:?}; to ask one anyway, read ferrule://<server>/{uri}"),
+            _ => {
+                let choices: Vec<_> = holders.iter().map(|server| server.qualified_uri(uri)).collect();
+                format!("Several servers have the resource {uri:?}; read one of {}", choices.join(", "))
+            }
+        };
+        let data = Object::new().text("uri", uri).end();
+        Err(Error::invalid_params(message).with_data(data).with_delivery(Delivery::NotSent))
+    }
+
+    /// `approver` is asked only if the host has no approval callback.
+    pub(super) async fn call(
+        &self,
+        name: &str,
+        arguments: Json,
+        options: CallOptions,
+        approver: Option<&Hook<Approval, bool>>,
+    ) -> Result<Json> {
+        // A server whose names have no prefix may have tools of these names itself.
+        let is_search =
+            |tool| name == tool && (self.0.common.options.search || !self.0.servers.read().contains_key(""));
+        if is_search(search::SEARCH) {
+            return self.search(&arguments).await;
+        }
+        if !is_search(search::CALL) {
+            return self.call_server(name, arguments, options, approver).await;
+        }
+        let [name, inner] = json::pick(arguments.as_str(), ["name", "arguments"]);
+        let name = name.and_then(json::string).ok_or_else(|| Error::tool("Give the \"name\" of the tool to run"))?;
+        self.call_server(&name, bridge::arguments(inner)?, options, approver).await
+    }
+
+    async fn call_server(
+        &self,
+        name: &str,
+        arguments: Json,
+        options: CallOptions,
+        approver: Option<&Hook<Approval, bool>>,
+    ) -> Result<Json> {
+        let audit = self.0.common.audit.as_ref();
+        let audited = audit.map(|audit| Audited::begin(audit, name, arguments.as_str(), &options));
+        let outcome = async {
+            let (server, tool) = self.find(ListKind::Tools, name).await?;
+            self.authorize(&server, &tool, name, &arguments, approver).await?;
+            let lease = server.lease(options.caller.as_ref()).await?;
+            lease.call_tool(&tool.own, arguments.as_str(), options).await.map_err(|error| server.blame(error))
+        };
+        let outcome = outcome.await;
+        audited.into_iter().for_each(|audited| audited.end(&outcome));
+        outcome
+    }
+
+    async fn authorize(
+        &self,
+        server: &Upstream,
+        tool: &Item,
+        name: &str,
+        arguments: &Json,
+        approver: Option<&Hook<Approval, bool>>,
+    ) -> Result<()> {
+        let reason = match (tool.action, self.0.common.options.on_approve.as_ref().or(approver)) {
+            (Action::Allow, _) => return Ok(()),
+            (Action::Deny, _) => "the policy denies it",
+            (Action::Ask, None) => "it needs approval, and there is nobody to ask (set on_approve)",
+            (Action::Ask, Some(approver)) => {
+                let approval = Approval {
+                    server: server.name.clone(),
+                    tool: tool.own.clone(),
+                    name: name.to_owned(),
+                    arguments: arguments.clone(),
+                    annotations: tool.definition.at("/annotations").unwrap_or_else(Json::empty_object),
+                };
+                match self.0.common.until_closed(approver.call(approval)).await? {
+                    Ok(true) => return Ok(()),
+                    Ok(false) => "it was not approved",
+                    Err(error) => {
+                        server.warn(format_args!("asking for approval of {name:?} failed: {error}"));
+                        "it needs approval, and asking for it failed"
+                    }
+                }
+            }
+        };
+        Err(Error::tool(format!("{name} was not run: {reason}")).with_delivery(Delivery::Refused))
+    }
+}
