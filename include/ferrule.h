@@ -38,8 +38,8 @@ typedef struct ferrule_answer ferrule_answer;
 // goes without one.
 typedef struct ferrule_call ferrule_call;
 
-// Callbacks to go with JSON options or arguments, each in the place of one member. Whatever is given the set shares its
-// callbacks, so it can be used again, or freed at once. Change it from one thread at a time.
+// Callbacks to go with JSON options or arguments, each in the place of one member. Whatever is given the set shares
+// its callbacks, so it can be used again, or freed at once. Change it from one thread at a time.
 typedef struct ferrule_callbacks ferrule_callbacks;
 
 // A client of one MCP server. Any number of threads may use it at once.
@@ -306,13 +306,13 @@ ferrule_answer *ferrule_answer_clone(const ferrule_answer *answer);
 // Frees a handle from `ferrule_answer_clone`.
 void ferrule_answer_free(ferrule_answer *answer);
 
-// A lane for your own event loop: watch `ferrule_lane_descriptor`, and call `ferrule_lane_dispatch`. Callbacks run only
-// there, so they should not block. On the thread that made the lane, or last dispatched it, the blocking functions of
-// its objects fail with FERRULE_INVALID instead of waiting for ever.
+// A lane for your own event loop: watch `ferrule_lane_descriptor`, and call `ferrule_lane_dispatch`. Callbacks run
+// only there, so they should not block. On the thread that made the lane, or last dispatched it, the blocking
+// functions of its objects fail with FERRULE_INVALID instead of waiting for ever.
 ferrule_lane *ferrule_lane_new_polled(void);
 
-// A lane whose threads start as they are needed. Up to `threads` handlers run at once, not counting those that wait for
-// an answer from the client. One more thread runs notices and completions. NULL if `threads` is 0.
+// A lane whose threads start as they are needed. Up to `threads` handlers run at once, not counting those that wait
+// for an answer from the client. One more thread runs notices and completions. NULL if `threads` is 0.
 ferrule_lane *ferrule_lane_new_pool(size_t threads);
 
 // A descriptor that is readable while a polled lane has work. The lane owns it: do not read or close it.
@@ -324,8 +324,8 @@ ferrule_status ferrule_lane_dispatch(const ferrule_lane *lane, ferrule_error **e
 // Ends the lane for every object on it, and blocks up to `timeout` seconds (for ever if negative) for running
 // callbacks. Unfinished operations complete on this thread with FERRULE_CLOSED.
 //
-// After FERRULE_OK its threads have ended, its destructors have run and none of its callbacks fires again, so the
-// code that holds them can be unloaded. After FERRULE_TIMEOUT no new callback starts. The handle still has to be freed.
+// After FERRULE_OK its threads have ended, its destructors have run and none of its callbacks fires again, so the code
+// that holds them can be unloaded. After FERRULE_TIMEOUT no new callback starts. The handle still has to be freed.
 ferrule_status ferrule_lane_close(const ferrule_lane *lane, double timeout, ferrule_error **error);
 
 // The lane lives on until the objects on it are freed too. Whichever goes last closes it, with a timeout of 1 s.
@@ -395,23 +395,12 @@ ferrule_status ferrule_server_listen(const ferrule_server *server,
 ferrule_status ferrule_server_run(const ferrule_server *server, ferrule_error **error);
 
 // Begins a graceful stop and returns at once. `ferrule_server_run` returns when the calls in flight have finished or
-// `drain_timeout` has passed, also if it is only called later. Call this from any thread, but not from a signal handler.
+// `drain_timeout` has passed, also if it is only called later. Call this from any thread, but not from a signal
+// handler.
 void ferrule_server_stop(const ferrule_server *server);
 
-// Offers everything of the server behind `client` as part of this one, and blocks until that is in place. `options`
-// may have a `prefix`. The client must stay unfreed for as long as that is wanted.
-ferrule_status ferrule_server_mount_client(const ferrule_server *server,
-                                           const ferrule_client *client,
-                                           ferrule_str options,
-                                           ferrule_error **error);
-
-// The same for all the servers of a host.
-ferrule_status ferrule_server_mount_host(const ferrule_server *server,
-                                         const ferrule_host *host,
-                                         ferrule_str options,
-                                         ferrule_error **error);
-
-// Runs a command: `stats`, `metrics`, `prometheus` or `claim_stdio`. To add, remove and listen, use the functions above.
+// Runs a command: `stats`, `metrics`, `prometheus` or `claim_stdio`. To add, remove and listen, use the functions
+// above.
 ferrule_status ferrule_server_command(const ferrule_server *server,
                                       ferrule_str name,
                                       ferrule_str args,
@@ -459,7 +448,8 @@ ferrule_status ferrule_call_bool(const ferrule_call *call, const char *path, boo
 // Reads a string argument. This handle owns the view. A NUL follows it, and it may hold others.
 ferrule_status ferrule_call_string(const ferrule_call *call, const char *path, ferrule_str *value);
 
-// Whether the call has ended without its handler: cancelled, timed out, or its client gone. Long work should then stop.
+// Whether the call has ended without its handler: cancelled, timed out, or its client gone. Long work should then
+// stop.
 bool ferrule_call_is_cancelled(const ferrule_call *call);
 
 // Reports progress, if the client asked for it. `total` is negative if it is unknown, and `message` may be empty.
@@ -468,8 +458,8 @@ ferrule_status ferrule_call_progress(const ferrule_call *call, double progress, 
 // Sends the client a line of text. `level` is "debug", "info", "warning", "error" or another of the protocol's.
 ferrule_status ferrule_call_log(const ferrule_call *call, ferrule_str level, ferrule_str text);
 
-// Asks the user a yes-or-no question, in either era of the protocol, and blocks for the answer. If this fails, hand the
-// error to `ferrule_call_fail_with`.
+// Asks the user a yes-or-no question, in either era of the protocol, and blocks for the answer. If this fails, hand
+// the error to `ferrule_call_fail_with`.
 ferrule_status ferrule_call_confirm(const ferrule_call *call,
                                     ferrule_str message,
                                     bool *confirmed,
@@ -490,8 +480,8 @@ ferrule_status ferrule_call_command(const ferrule_call *call,
                                     ferrule_text **result,
                                     ferrule_error **error);
 
-// Blocks for an operation: `elicit`, `confirm`, `sample`, `list_roots`, `ask`, `start_task`, `read_resource`, `next` (in
-// middleware) or `ended`.
+// Blocks for an operation: `elicit`, `confirm`, `sample`, `list_roots`, `ask`, `start_task`, `read_resource`, `next`
+// (in middleware) or `ended`.
 ferrule_status ferrule_call_perform(const ferrule_call *call,
                                     ferrule_str name,
                                     ferrule_str args,
@@ -559,8 +549,8 @@ ferrule_status ferrule_call_fail_internal(const ferrule_call *call, ferrule_str 
 // Fails the call with an error from one of its own operations, which the caller still owns.
 ferrule_status ferrule_call_fail_with(const ferrule_call *call, const ferrule_error *error);
 
-// Makes a client, which connects on first use. `options` is a JSON object with the target, `{"command": ["prog", "arg"]}`
-// or `{"url": "https://..."}`, and any client options beside it. `lane` and `callbacks` may be NULL.
+// Makes a client, which connects on first use. `options` is a JSON object with the target, `{"command": ["prog",
+// "arg"]}` or `{"url": "https://..."}`, and any client options beside it. `lane` and `callbacks` may be NULL.
 ferrule_status ferrule_client_new(const ferrule_lane *lane,
                                   ferrule_str options,
                                   const ferrule_callbacks *callbacks,
@@ -604,8 +594,8 @@ ferrule_status ferrule_client_command(const ferrule_client *client,
                                       ferrule_text **result,
                                       ferrule_error **error);
 
-// Blocks for an operation: `connect`, `list` (`kind`), `request` (`method`, `params`), `call_tool`, `wait_task`, `listen`,
-// `notify`, `set_log_level`, `set_roots` or `close`.
+// Blocks for an operation: `connect`, `list` (`kind`), `request` (`method`, `params`), `call_tool`, `wait_task`,
+// `listen`, `notify`, `set_log_level`, `set_roots` or `close`.
 ferrule_status ferrule_client_perform(const ferrule_client *client,
                                       ferrule_str name,
                                       ferrule_str args,
@@ -628,8 +618,8 @@ ferrule_status ferrule_client_start(const ferrule_client *client,
 // time to exit, perform `close` first.
 void ferrule_client_free(ferrule_client *client);
 
-// Makes a host; perform `start` to bring its servers up. `options` is a JSON object with `path` or `config`, and any host
-// options. `lane` and `callbacks` ("on_approve", "/client/on_elicit", ...) may be NULL.
+// Makes a host; perform `start` to bring its servers up. `options` is a JSON object with `path` or `config`, and any
+// host options. `lane` and `callbacks` ("on_approve", "/client/on_elicit", ...) may be NULL.
 ferrule_status ferrule_host_new(const ferrule_lane *lane,
                                 ferrule_str options,
                                 const ferrule_callbacks *callbacks,
@@ -650,8 +640,8 @@ ferrule_status ferrule_host_command(const ferrule_host *host,
                                     ferrule_text **result,
                                     ferrule_error **error);
 
-// Blocks for an operation: `start`, `list`, `call_tool`, `request`, `listen`, `tools_for`, `run_tool_calls`, `add_server`,
-// `remove_server`, `restart_server` or `close`.
+// Blocks for an operation: `start`, `list`, `call_tool`, `request`, `listen`, `tools_for`, `run_tool_calls`,
+// `add_server`, `remove_server`, `restart_server` or `close`.
 ferrule_status ferrule_host_perform(const ferrule_host *host,
                                     ferrule_str name,
                                     ferrule_str args,
@@ -672,6 +662,19 @@ ferrule_status ferrule_host_start(const ferrule_host *host,
 
 // Ends every server without waiting, and frees the host. To give them time to exit, perform `close` first.
 void ferrule_host_free(ferrule_host *host);
+
+// Offers everything of the server behind `client` as part of this one, and blocks until that is in place. `options`
+// may have a `prefix`. The client must stay unfreed for as long as that is wanted.
+ferrule_status ferrule_server_mount_client(const ferrule_server *server,
+                                           const ferrule_client *client,
+                                           ferrule_str options,
+                                           ferrule_error **error);
+
+// The same for all the servers of a host.
+ferrule_status ferrule_server_mount_host(const ferrule_server *server,
+                                         const ferrule_host *host,
+                                         ferrule_str options,
+                                         ferrule_error **error);
 
 #ifdef __cplusplus
 }  // extern "C"

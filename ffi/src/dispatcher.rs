@@ -179,8 +179,12 @@ impl Dispatcher {
         loop {
             match worker.next() {
                 Next::Event(event) => self.run(event),
-                // With no thread to be had, the work waits for one that is busy.
-                Next::Spawn(another) => drop(self.spawn(another)),
+                Next::Spawn(another) => {
+                    if self.spawn(another).is_err() {
+                        // With no thread to be had, the work waits for one that is busy.
+                        thread::sleep(Duration::from_millis(5));
+                    }
+                }
                 Next::Retire => return,
             }
         }

@@ -1,4 +1,4 @@
-//! Many servers as one.
+//! Many servers as one, and gateways.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -9,11 +9,13 @@ use ferrule::embed::{self, Object};
 use ferrule::wire::json;
 
 use crate::callbacks::{Callbacks, Destructor, Done, UserData};
+use crate::client::Client;
 use crate::dispatcher::Dispatcher;
 use crate::error::{ErrorOut, Status, guard, quietly, required};
 use crate::lane::{Lane, Seat};
 use crate::object::{self, Handle};
-use crate::op::{OpOut, Pending};
+use crate::op::{self, OpOut, Pending};
+use crate::server::Server;
 use crate::text::{Str, TextOut, deliver};
 
 /// The servers of a config file, supervised, as one set of tools. Any number of threads may use it at once.
@@ -123,4 +125,45 @@ pub extern "C" fn ferrule_host_start(
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_host_free(host: Option<Box<Host>>) {
     quietly(|| drop(host));
+}
+
+fn mount(
+    server: &Server,
+    options: Str,
+    begin: impl FnOnce(&str, &embed::Lane, u64) -> embed::Operation,
+) -> Result<(), Error> {
+    let dispatcher = server.ready()?;
+    dispatcher.may_block()?;
+    op::perform(dispatcher, options.json_text("options")?, None, begin).map(drop)
+}
+
+/// Offers everything of the server behind `client` as part of this one, and blocks until that is in place. `options`
+/// may have a `prefix`. The client must stay unfreed for as long as that is wanted.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_server_mount_client(
+    server: Option<&Server>,
+    client: Option<&Client>,
+    options: Str,
+    error: ErrorOut,
+) -> Status {
+    guard(error, || {
+        let (server, client) = (required(server, "server")?, required(client, "client")?);
+        client.ready()?;
+        mount(server, options, |options, lane, op| server.core.mount_client(&client.core, options, lane, op))
+    })
+}
+
+/// The same for all the servers of a host.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_server_mount_host(
+    server: Option<&Server>,
+    host: Option<&Host>,
+    options: Str,
+    error: ErrorOut,
+) -> Status {
+    guard(error, || {
+        let (server, host) = (required(server, "server")?, required(host, "host")?);
+        host.ready()?;
+        mount(server, options, |options, lane, op| server.core.mount_host(&host.core, options, lane, op))
+    })
 }

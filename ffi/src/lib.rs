@@ -1,4 +1,3 @@
-#![cfg(any())]
 //! The C interface: one file per C object, over `ferrule::embed`.
 //!
 //! The doc comments on exports are the text of `include/ferrule.h`, so they are written for C programmers.

@@ -4,14 +4,13 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
+use ferrule::Error;
 use ferrule::embed::{self, Object};
 use ferrule::wire::json;
-use ferrule::{Error, Json};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::callbacks::{Callback, Callbacks, Destructor, Done, Function, Handler, UserData};
-use crate::client::Client;
 use crate::dispatcher::{Dispatcher, Side};
 use crate::error::{ErrorOut, Status, guard, quietly, required};
 use crate::lane::{Lane, Seat};
@@ -98,16 +97,6 @@ impl Server {
         let outcome = ended.wait(None);
         *self.life.lock() = Life { used: true, ..Life::default() };
         outcome.transpose().map(drop)
-    }
-
-    fn mount(
-        &self,
-        options: Str,
-        begin: impl FnOnce(&str, &embed::Lane, u64) -> embed::Operation,
-    ) -> Result<Json, Error> {
-        let dispatcher = self.ready()?;
-        dispatcher.may_block()?;
-        op::perform(dispatcher, options.json_text("options")?, None, begin)
     }
 }
 
@@ -256,38 +245,6 @@ pub extern "C" fn ferrule_server_stop(server: Option<&Server>) {
         life.stop_early = !life.running;
         life.used.then(|| server.begin("shutdown", &Arc::default()))
     });
-}
-
-/// Offers everything of the server behind `client` as part of this one, and blocks until that is in place. `options`
-/// may have a `prefix`. The client must stay unfreed for as long as that is wanted.
-#[unsafe(no_mangle)]
-pub extern "C" fn ferrule_server_mount_client(
-    server: Option<&Server>,
-    client: Option<&Client>,
-    options: Str,
-    error: ErrorOut,
-) -> Status {
-    guard(error, || {
-        let (server, client) = (required(server, "server")?, required(client, "client")?);
-        client.ready()?;
-        server.mount(options, |options, lane, op| server.core.mount_client(&client.core, options, lane, op)).map(drop)
-    })
-}
-
-/// The same for all the servers of a host.
-#[cfg(feature = "host")]
-#[unsafe(no_mangle)]
-pub extern "C" fn ferrule_server_mount_host(
-    server: Option<&Server>,
-    host: Option<&crate::host::Host>,
-    options: Str,
-    error: ErrorOut,
-) -> Status {
-    guard(error, || {
-        let (server, host) = (required(server, "server")?, required(host, "host")?);
-        host.ready()?;
-        server.mount(options, |options, lane, op| server.core.mount_host(&host.core, options, lane, op)).map(drop)
-    })
 }
 
 /// Runs a command: `stats`, `metrics`, `prometheus` or `claim_stdio`. To add, remove and listen, use the functions
