@@ -1,5 +1,7 @@
 //! Ferrule: an embeddable Model Context Protocol server, client and host.
 
+#[cfg(feature = "typed")]
+pub mod api;
 pub mod audit;
 #[cfg(feature = "auth")]
 pub mod auth;
@@ -8,6 +10,8 @@ mod confine;
 pub mod embed;
 mod error;
 mod hook;
+#[cfg(feature = "host")]
+pub mod host;
 pub mod log;
 #[cfg(feature = "http")]
 mod net;

@@ -3,12 +3,16 @@
 mod call;
 mod client;
 mod event;
+#[cfg(feature = "host")]
+mod host;
 #[cfg(feature = "http")]
 mod mount;
 mod server;
 
 pub use self::client::Client;
 pub use self::event::{Answer, Event, HttpHead, Operation};
+#[cfg(feature = "host")]
+pub use self::host::Host;
 #[cfg(feature = "http")]
 pub use self::mount::{Exchange, HttpRequest};
 pub use self::server::Server;

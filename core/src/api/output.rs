@@ -1,0 +1,95 @@
+//! What a typed handler can return.
+
+use base64::Engine;
+use serde::Serialize;
+
+use crate::wire::json::{self, Json, Object};
+use crate::{Call, Reply, Result};
+
+/// A handler's value. Anything that is `Serialize + JsonSchema` is one: a tool's structured content, a resource's or a
+/// prompt's text if it is a string, else their JSON.
+pub trait Output {
+    /// The schema that a tool declares for it.
+    fn schema() -> Option<Result<Json>> {
+        None
+    }
+
+    fn finish(self, call: &Call);
+}
+
+impl<T: Serialize + schemars::JsonSchema> Output for T {
+    fn schema() -> Option<Result<Json>> {
+        (T::schema_name() != "null").then(|| super::schema_of::<T>(true))
+    }
+
+    fn finish(self, call: &Call) {
+        match serde_json::to_string(&self) {
+            Ok(text) if text == "null" && T::schema_name() == "null" => call.finish(Reply::Empty),
+            Ok(text) => match (call.method() != "tools/call").then(|| json::string(&text)).flatten() {
+                Some(text) => call.finish(Reply::Text(&text)),
+                None => call.finish(Reply::Value(&text)),
+            },
+            Err(error) => call.finish(Reply::Error(error.into())),
+        }
+    }
+}
+
+/// A tool's content blocks, with no structured content.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Content(Vec<Json>);
+
+impl Content {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn text(self, text: &str) -> Self {
+        self.block(crate::protocol::downgrade::text_block(text))
+    }
+
+    pub fn image(self, data: &[u8], mime_type: &str) -> Self {
+        self.binary("image", data, mime_type)
+    }
+
+    pub fn audio(self, data: &[u8], mime_type: &str) -> Self {
+        self.binary("audio", data, mime_type)
+    }
+
+    /// Any block, as the specification spells it.
+    pub fn block(mut self, block: impl Into<Json>) -> Self {
+        self.0.push(block.into());
+        self
+    }
+
+    fn binary(self, kind: &str, data: &[u8], mime_type: &str) -> Self {
+        let data = base64::engine::general_purpose::STANDARD.encode(data);
+        self.block(Object::new().text("type", kind).text("mimeType", mime_type).text("data", &data).end())
+    }
+}
+
+impl Output for Content {
+    fn finish(self, call: &Call) {
+        call.finish(Reply::Blocks { content: json::array(self.0).as_str(), structured: None });
+    }
+}
+
+/// A reply that is passed on as it is.
+#[derive(Clone, Debug)]
+pub enum Raw {
+    Text(String),
+    /// A binary resource.
+    Bytes(Vec<u8>),
+    /// The whole result, as the specification spells it.
+    Result(Json),
+}
+
+impl Output for Raw {
+    fn finish(self, call: &Call) {
+        call.finish(match &self {
+            Self::Text(text) => Reply::Text(text),
+            Self::Bytes(bytes) => Reply::Bytes(bytes),
+            Self::Result(result) => Reply::Result(result.as_str()),
+        });
+    }
+}
