@@ -52,16 +52,16 @@ export class Host extends Session {
   }
 
   /** `config` is one server's entry, as in a config file. */
-  async addServer(name: string, config: object): Promise<void> {
-    await this.start("add_server", { name, config });
+  async addServer(name: string, config: object): Promise<ServerStatus> {
+    return fromCore(await this.start("add_server", { name, config }));
   }
 
   async removeServer(name: string): Promise<void> {
     await this.start("remove_server", { name });
   }
 
-  async restartServer(name: string): Promise<void> {
-    await this.start("restart_server", { name });
+  async restartServer(name: string): Promise<ServerStatus> {
+    return fromCore(await this.start("restart_server", { name }));
   }
 
   /** Tool definitions for a model's API. With `search`, only a search tool and a call tool. */

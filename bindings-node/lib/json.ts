@@ -6,7 +6,8 @@ import { invalid } from "./errors.js";
 // string from a peer can pose as one.
 const MARK = `bigint${Math.random()}${Math.random()}:`.replaceAll(".", "");
 const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
-const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+// An escape, a quote or a number. Matching whole strings would overflow the stack on a long one.
+const TOKEN = /\\.|"|-?\d[\d.eE+-]*/g;
 
 /** JSON text, with BigInts as their digits. Refuses NaN, infinities, Maps and Sets by path. */
 export function encode(value: unknown): string {
@@ -57,9 +58,12 @@ export type Parse = (text: string) => unknown;
 /** Like `JSON.parse`, but an integer that a number cannot hold exactly becomes a BigInt. */
 export function parseExact(text: string): unknown {
   if (!/\d{16}/.test(text)) return JSON.parse(text);
-  const marked = text.replace(TOKEN, (token) =>
-    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${MARK}${token}"` : token,
-  );
+  let quoted = false;
+  const marked = text.replace(TOKEN, (token) => {
+    if (token === '"') quoted = !quoted;
+    const long = !quoted && /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token));
+    return long ? `"${MARK}${token}"` : token;
+  });
   return JSON.parse(marked, (_key, value) =>
     typeof value === "string" && value.startsWith(MARK) ? BigInt(value.slice(MARK.length)) : value,
   );

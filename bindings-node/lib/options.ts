@@ -268,6 +268,8 @@ export interface HostOptions extends CommonOptions, AuditOptions {
   lazy?: boolean;
   restart?: boolean;
   perCaller?: boolean;
+  maxCallers?: number;
+  callerTimeout?: number;
   trusted?: string[];
   policy?: {
     default?: PolicyAction;
@@ -279,6 +281,8 @@ export interface HostOptions extends CommonOptions, AuditOptions {
     }[];
   };
   onApprove?: (request: Approval) => Awaitable<boolean>;
+  /** Gets each message to and from each server. */
+  onTraffic?: (traffic: { server: string; direction: string; text: string }) => void;
   search?: boolean;
   /** Options for the client of every server. */
   client?: SessionOptions;

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use ferrule::embed::{Call, Client, Event, Exchange, HttpRequest, Lane, Object, Operation, Reply, Server};
+use ferrule::embed::{Call, Client, Event, Exchange, Host, HttpRequest, Lane, Object, Operation, Reply, Server};
 use ferrule::{Error, ErrorKind, Json};
 use napi::bindgen_prelude::{External, Function};
 use napi::{Env, JsValue, Result};
@@ -17,6 +17,7 @@ use crate::{replies, thrown};
 pub enum Handle {
     Server(Server),
     Client(Client),
+    Host(Host),
 }
 
 impl Handle {
@@ -24,6 +25,7 @@ impl Handle {
         match self {
             Self::Server(server) => server,
             Self::Client(client) => client,
+            Self::Host(host) => host,
         }
     }
 
@@ -56,6 +58,9 @@ impl Bridge {
                 let open = open.take();
                 open.operations.values().for_each(Operation::cancel);
                 open.exchanges.values().for_each(Exchange::cancel);
+                for server in open.serving.values() {
+                    server.start("shutdown", r#"{"timeout":0}"#, &lane, 0);
+                }
                 drop(open);
                 lane.close();
             }
@@ -94,6 +99,11 @@ impl Bridge {
     }
 
     #[napi(catch_unwind)]
+    pub fn host(&self, options: String) -> Result<External<Handle>> {
+        handle(Host::new(&options, self.lanes()).map(Handle::Host))
+    }
+
+    #[napi(catch_unwind)]
     pub fn max_message_size(&self, server: &External<Handle>) -> Result<f64> {
         Ok(server.server()?.max_message_size() as f64)
     }
@@ -105,6 +115,9 @@ impl Bridge {
 
     #[napi(catch_unwind)]
     pub fn start(&self, handle: &External<Handle>, name: String, args: Text, op: f64) {
+        if let (Handle::Server(server), "stopped" | "serve_stdio") = (&**handle, name.as_str()) {
+            self.open.borrow_mut().serving.insert(op as u64, server.clone());
+        }
         self.track(op, handle.object().start(&name, &args.0, &self.lane, op as u64));
     }
 
@@ -112,7 +125,26 @@ impl Bridge {
     pub fn call_tool(&self, handle: &External<Handle>, name: Text, args: Text, options: Text, op: f64) -> Result<()> {
         let operation = match &**handle {
             Handle::Client(client) => client.call_tool(&name.0, &args.0, &options.0, &self.lane, op as u64),
+            Handle::Host(host) => host.call_tool(&name.0, &args.0, &options.0, &self.lane, op as u64),
             Handle::Server(_) => return Err(thrown(Error::invalid("expected a Client or a Host"))),
+        };
+        self.track(op, operation);
+        Ok(())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn mount(
+        &self,
+        server: &External<Handle>,
+        upstream: &External<Handle>,
+        options: String,
+        op: f64,
+    ) -> Result<()> {
+        let server = server.server()?;
+        let operation = match &**upstream {
+            Handle::Client(client) => server.mount_client(client, &options, &self.lane, op as u64),
+            Handle::Host(host) => server.mount_host(host, &options, &self.lane, op as u64),
+            Handle::Server(_) => return Err(thrown(Error::invalid("to mount a Server, connect a Client to it first"))),
         };
         self.track(op, operation);
         Ok(())

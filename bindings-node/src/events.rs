@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use ferrule::embed::{Answer, Call, Event, Exchange, Operation};
+use ferrule::embed::{Answer, Call, Event, Exchange, Operation, Server};
 use ferrule::wire::json::Object;
 use foldhash::HashMap;
 use napi::bindgen_prelude::{BufferSlice, Either, FnArgs, Function, Unknown};
@@ -29,6 +29,8 @@ pub struct Open {
     /// The operations that keep the event loop alive. A call's own do not: whatever brought the call does.
     pub operations: HashMap<u64, Operation>,
     pub exchanges: HashMap<u64, Exchange>,
+    /// Servers to stop if the environment ends first, by the operation that waits for them.
+    pub serving: HashMap<u64, Server>,
     last_answer: u64,
 }
 
@@ -50,7 +52,9 @@ pub fn deliver<'a>(env: &'a Env, open: &RefCell<Open>, event: Event, dispatch: &
         }
         Event::Notice { key, input } => (NOTICE, key, 0, to_js(env, input.as_str())?, none),
         Event::Done { op, result } => {
-            open.borrow_mut().operations.remove(&op);
+            let open = &mut *open.borrow_mut();
+            open.operations.remove(&op);
+            open.serving.remove(&op);
             match result {
                 Ok(json) => (DONE, 0, op, to_js(env, json.as_str())?, none),
                 Err(error) => (FAILED, 0, op, to_js(env, error.to_json().as_str())?, none),

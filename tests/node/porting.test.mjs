@@ -38,10 +38,9 @@ async function observe(source) {
       (await complete({ type: "ref/resource", uri: "shop://items/{name}" }, "name")).completion
         .values,
     ];
-    // Ferrule leaves this member out of generated schemas, since some hosts refuse it.
-    return JSON.parse(
-      JSON.stringify(seen, (key, value) => (key === "$schema" ? undefined : value)),
-    );
+    // Ferrule leaves `$schema` out, since some hosts refuse it, and spells out `isError: false`.
+    const same = (key, value) => key === "$schema" || (key === "isError" && !value);
+    return JSON.parse(JSON.stringify(seen, (key, value) => (same(key, value) ? undefined : value)));
   } finally {
     await client.close();
   }

@@ -58,9 +58,9 @@ test("without the option a long integer is a number, and its digits stay within 
   assert.equal(seen, 'number {"n":9007199254740993}');
 });
 
-test("a long escaped string is read whole beside a long integer", async (t) => {
+test("digits inside an escaped string stay text beside a long integer", async (t) => {
   const client = await connect(t, mirror({ bigint: true }), { bigint: true });
-  const args = { text: '"\n'.repeat(3 << 20), n: 2n ** 64n };
+  const args = { text: '\\"12345678901234567890\n'.repeat(1000), n: 2n ** 64n };
   const { structuredContent } = await call(client, "mirror", args);
   assert.ok(structuredContent.text === args.text && structuredContent.n === args.n);
 });

@@ -2,6 +2,7 @@
 
 import { Client } from "ferrule-mcp";
 
+const url = process.argv.at(-1);
 const scenario = process.env.MCP_CONFORMANCE_SCENARIO;
 const context = JSON.parse(process.env.MCP_CONFORMANCE_CONTEXT ?? "{}");
 
@@ -31,12 +32,12 @@ const oauth = {
   issuer: context.issuer,
   tokenStore: "memory",
   // The suite's authorization server approves at once, so its redirect is the browser's last stop.
-  onAuthorize: async ({ url }) =>
-    (await fetch(url, { redirect: "manual" })).headers.get("location"),
+  onAuthorize: async (request) =>
+    (await fetch(request.url, { redirect: "manual" })).headers.get("location"),
   ...grants[scenario],
 };
 
-const client = await Client.connect(process.argv.at(-1), {
+const client = await Client.connect(url, {
   name: "ferrule-conformance",
   version: "1.0.0",
   auth: scenario.startsWith("auth/") ? { oauth } : undefined,
@@ -74,6 +75,8 @@ const scenarios = {
       await client.readResource({ uri });
     }
     for (const { name } of (await client.listPrompts()).prompts) await client.getPrompt({ name });
+    // The scenario also checks the headers of the handshake, which only legacy revisions have.
+    await (await Client.connect(url, { protocol: "legacy" })).close();
   },
   "json-schema-2020-12-preservation"(tools) {
     const { inputSchema } = tools.find(({ name }) => name === "json_schema_2020_12_tool");
