@@ -85,10 +85,18 @@ export function shapeOf(schema: Schema): Shape | undefined {
   return Object.values(schema).every(isStandard) ? (schema as Shape) : undefined;
 }
 
+// A question's schema is given anew with each call, and many tools may share one.
+const known = { input: new WeakMap<object, Compiled>(), output: new WeakMap<object, Compiled>() };
+
 export function compile(schema: Schema, side: Side): Compiled {
   if (isStandard(schema)) {
     const standard = schema["~standard"];
-    return { json: generate(schema, side), validate: (value) => standard.validate(value) };
+    const compiled = known[side].get(schema) ?? {
+      json: generate(schema, side),
+      validate: (value) => standard.validate(value),
+    };
+    known[side].set(schema, compiled);
+    return compiled;
   }
   const shape = shapeOf(schema);
   return shape ? compileShape(shape, side) : { json: schema };

@@ -92,12 +92,24 @@ for (const [name, build] of Object.entries(APPS)) {
   });
 }
 
+test("a handler that starts after a confirmation still has its request's context", async (t) => {
+  const server = newServer();
+  server.registerTool("who", { confirm: true }, () => storage.getStore());
+  const url = `${await serveHttp(t, APPS.Express(server))}/agent/mcp`;
+  const onElicit = () => ({ action: "accept", content: {} });
+  for (const protocol of ERAS) {
+    const client = await connect(t, url, { protocol, onElicit, headers: { "x-user": "ann" } });
+    assert.equal(await textOf(client, "who"), "ann");
+  }
+});
+
 test("the 2024 transport learns its endpoint under the prefix", async (t) => {
   const server = newServer();
-  server.registerTool("hi", {}, () => "hi");
+  server.registerTool("who", {}, () => storage.getStore());
   const origin = await serveHttp(t, APPS.Express(server));
-  const client = await connect(t, `${origin}/agent/sse`, { transport: "sse" });
-  assert.equal(await textOf(client, "hi"), "hi");
+  const headers = { "x-user": "ann" };
+  const client = await connect(t, `${origin}/agent/sse`, { transport: "sse", headers });
+  assert.equal(await textOf(client, "who"), "ann");
 });
 
 test("Express may name the endpoint itself", async (t) => {
