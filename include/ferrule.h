@@ -9,8 +9,8 @@
 //            takes NULL, and handles can be freed in any order. You do not own a `const T *`. Each ferrule_str that you
 //            are given names its owner, and lasts as long as that does.
 // Threads    Each type says which threads may use it. Do not free a handle while another thread is in a function that
-//            was given it. A function blocks only if it says so. Freeing the last user of a lane waits up to a second
-//            for its callbacks.
+//            was given it. A function blocks only if it says so. Freeing a server, client, host or lane waits for its
+//            callbacks, for two seconds at most.
 // Callbacks  They run on their object's lane, never under a lock, and may call any function here. They must return:
 //            no exception and no longjmp. The callbacks of a blocking function run on the thread that called it.
 // The rest   What has no function of its own is a named command or operation that takes and gives JSON; their names and

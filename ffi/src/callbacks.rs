@@ -79,6 +79,11 @@ impl Callback {
         match (&self.function, event) {
             (Function::Handler(handler), Event::Call { call, .. }) => handler(data, &Call::new(call, dispatcher)),
             (Function::Notice(notice), Event::Notice { input, .. }) => notice(data, Str::new(input.as_str())),
+            // The core waits for some notices, such as `audit`, to have been taken.
+            (Function::Notice(notice), Event::Callback { input, answer, .. }) => {
+                notice(data, Str::new(input.as_str()));
+                answer.send(Ok(Json::null()));
+            }
             (Function::Question(question), Event::Callback { input, answer, .. }) => {
                 question(data, Str::new(input.as_str()), &Answer::new(Some(answer)));
             }

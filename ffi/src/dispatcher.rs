@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
 use ferrule::embed::{Event, Lane, Next, Worker};
-use ferrule::{Error, ErrorKind};
+use ferrule::{Delivery, Error, ErrorKind, Json};
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
 
@@ -237,8 +237,26 @@ impl Dispatcher {
         });
     }
 
+    /// Waits up to `patience` for a pool to run the notices and completions that are queued now, such as audit records.
+    pub fn flush(&self, patience: Duration) {
+        let slot = Arc::default();
+        if self.started[Side::Ordered as usize].load(Ordering::Acquire) == std::process::id()
+            && self.depth() == 0
+            && let Ok(op) = self.expect(Pending::waited_for(&slot))
+        {
+            self.lane(Side::Ordered).push(Event::Done { op, result: Ok(Json::null()) });
+            slot.wait(Some(patience));
+        }
+    }
+
+    /// How many times this thread is counted in `inside`.
+    fn depth(&self) -> usize {
+        ENTERED.try_with(|entered| entered.borrow().iter().filter(|&&it| std::ptr::eq(it, self)).count()).unwrap_or(0)
+    }
+
     /// Stops all callbacks. It waits up to `patience` for those that are running, and says whether they have returned.
     pub fn close(&self, patience: Option<Duration>) -> bool {
+        let cut_short = || Err(closed().with_delivery(Delivery::Unknown));
         let mut waited_for = Vec::new();
         {
             let mut state = self.state.lock();
@@ -247,13 +265,13 @@ impl Dispatcher {
         }
         self.lanes.iter().for_each(Lane::close);
         // These go first, since the threads to wait for may themselves be waiting for one.
-        waited_for.into_iter().for_each(|(_, pending)| pending.end(Err(closed()), self));
+        waited_for.into_iter().for_each(|(_, pending)| pending.end(cut_short(), self));
         let quiet = self.await_threads(patience);
         let (pending, callbacks) = {
             let mut state = self.state.lock();
             (std::mem::take(&mut state.pending), std::mem::take(&mut state.callbacks))
         };
-        pending.into_values().for_each(|pending| pending.end(Err(closed()), self));
+        pending.into_values().for_each(|pending| pending.end(cut_short(), self));
         drop(callbacks);
         quiet
     }
@@ -266,8 +284,8 @@ impl Dispatcher {
             std::mem::forget(std::mem::take(&mut state.threads));
             return true;
         }
-        let own = ENTERED.try_with(|entered| entered.borrow().iter().filter(|&&it| std::ptr::eq(it, self)).count());
-        let others = |state: &mut State| state.inside > own.unwrap_or(0);
+        let own = self.depth();
+        let others = |state: &mut State| state.inside > own;
         match patience.and_then(|patience| Instant::now().checked_add(patience)) {
             Some(deadline) if self.left.wait_while_until(&mut state, others, deadline).timed_out() => return false,
             Some(_) => {}

@@ -60,6 +60,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
+        self.share.0.flush(FREE_PATIENCE);
         self.share.0.release(self.keys.drain(..));
     }
 }

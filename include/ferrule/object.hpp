@@ -96,7 +96,7 @@ private:
 class Future : public std::future<Json> {
 public:
     Future() = default;
-    Future(std::future<Json> future, ferrule_op *op) : std::future<Json>(std::move(future)), op_(op) {}
+    Future(std::future<Json> base, ferrule_op *op) : std::future<Json>(std::move(base)), op_(op) {}
 
     void cancel() const { ferrule_op_cancel(op_.get()); }
 

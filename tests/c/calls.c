@@ -179,17 +179,6 @@ HANDLER(pass_on) {
     ferrule_text_free(result), ferrule_error_free(error);
 }
 
-static void middleware_runs_around_a_call(void) {
-    int seen = 0;
-    ferrule_server *server = server_with(NULL, say_hello, NULL);
-    MUST(ferrule_server_add(server, S("middleware"), JSON({"name": "count"}), FERRULE_NONE, pass_on, &seen, NULL,
-                            &error));
-    ferrule_client *client = client_of(NULL, server);
-    check_tool(client, "hello");
-    CHECK(LOAD(seen) >= 1);
-    ferrule_client_free(client), ferrule_server_free(server);
-}
-
 static void a_mounted_client_serves_its_tools(void) {
     ferrule_server *inner = server_with(NULL, say_hello, NULL), *gateway;
     ferrule_client *upstream = client_of(NULL, inner);
@@ -252,6 +241,61 @@ static void an_http_server_verifies_and_audits_through_callbacks_until_it_is_sto
     ferrule_callbacks_free(callbacks), ferrule_server_free(server);
 }
 
+static void note_slowly(void *seen, ferrule_str record) {
+    pause_for(0.002);
+    BUMP(*(int *)seen);
+}
+
+static void freeing_a_server_first_delivers_its_audit_records(void) {
+    int audited = 0;
+    ferrule_server *server;
+    ferrule_callbacks *callbacks = ferrule_callbacks_new();
+    ferrule_callbacks_notice(callbacks, "audit", note_slowly, &audited, NULL);
+    MUST(ferrule_server_new(NULL, JSON({"name": "test"}), callbacks, &server, &error));
+    MUST(ferrule_server_add_tool(server, S("tool"), S("A tool."), FERRULE_NONE, say_hello, NULL, NULL, &error));
+    ferrule_client *client = client_of(NULL, server);
+    for (int i = 0; i < 20; i++) check_tool(client, "hello");
+    ferrule_client_free(client), ferrule_server_free(server), ferrule_callbacks_free(callbacks);
+    CHECK(LOAD(audited) == 20);
+}
+
+HANDLER(echo_n) {
+    int64_t n = -1;
+    ferrule_call_int(call, "n", &n);
+    ferrule_call_reply_int(call, n);
+}
+
+static void *call_many_times(void *client) {
+    static int last;
+    for (int i = 0; i < 10; i++) {
+        char number[16];
+        ferrule_text *result;
+        ferrule_writer *arguments = new_object();
+        int n = 1000 + BUMP(last);
+        ferrule_writer_int(arguments, "n", n);
+        MUST(ferrule_client_call_tool(client, S("tool"), ferrule_writer_view(arguments), FERRULE_NONE, NULL, &result,
+                                      &error));
+        snprintf(number, sizeof number, "%d", n);
+        check_text(result, number);
+        ferrule_writer_free(arguments);
+    }
+    return NULL;
+}
+
+static void more_callers_than_threads_pass_through_middleware_and_get_their_own_answers(void) {
+    int seen = 0;
+    pthread_t callers[6];
+    ferrule_lane *lane = ferrule_lane_new_pool(1);
+    ferrule_server *server = server_with(lane, echo_n, NULL);
+    MUST(ferrule_server_add(server, S("middleware"), JSON({"name": "count"}), FERRULE_NONE, pass_on, &seen, NULL,
+                            &error));
+    ferrule_client *client = client_of(NULL, server);
+    for (size_t i = 0; i < COUNT(callers); i++) CHECK(pthread_create(&callers[i], NULL, call_many_times, client) == 0);
+    for (size_t i = 0; i < COUNT(callers); i++) pthread_join(callers[i], NULL);
+    CHECK(LOAD(seen) >= 60);
+    ferrule_client_free(client), ferrule_server_free(server), ferrule_lane_free(lane);
+}
+
 static void a_stop_that_comes_before_run_is_not_lost(void) {
     ferrule_server *server = server_with(NULL, say_hello, NULL);
     MUST(ferrule_server_listen(server, JSON({"port": 0}), NULL, &error));
@@ -270,9 +314,10 @@ int main(int argc, char **argv) {
         CASE(a_handler_can_remove_itself_and_outlives_that),
         CASE(progress_arrives_in_order_and_before_the_result),
         CASE(a_handler_that_waits_for_an_answer_runs_once_and_holds_up_no_other),
-        CASE(middleware_runs_around_a_call),
         CASE(a_mounted_client_serves_its_tools),
         CASE(an_http_server_verifies_and_audits_through_callbacks_until_it_is_stopped),
+        CASE(freeing_a_server_first_delivers_its_audit_records),
+        CASE(more_callers_than_threads_pass_through_middleware_and_get_their_own_answers),
         CASE(a_stop_that_comes_before_run_is_not_lost),
     };
     return run_cases(cases, COUNT(cases), argc, argv);

@@ -53,6 +53,7 @@ static void json_cut_at_any_byte_is_read_within_its_bounds(void) {
         ferrule_text *text = NULL;
         CHECK(ferrule_json_check(json, NULL, NULL) == FERRULE_INVALID);
         CHECK(ferrule_json_string(json, "/a\n/1/b", &text) != FERRULE_INTERNAL);
+        ferrule_text_free(text), text = NULL;
         CHECK(ferrule_json_string(ferrule_bytes(cut + 1, length ? length - 1 : 0), NULL, &text) != FERRULE_INTERNAL);
         ferrule_text_free(text);
         free(cut);

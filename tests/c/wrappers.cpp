@@ -143,7 +143,7 @@ void a_host_asks_for_approval_and_calls_a_server_over_http() {
     Host host(Json::object({{"config", config}, {"policy", R"({"default": "ask"})"_mcp}}), callbacks);
     host.perform("start");
     CHECK(text_of(host.call_tool_async("web__echo", R"({"text": "fine"})"_mcp).get()) == "fine");
-    CHECK(host.call_tool("web__echo", R"({"text": "not so"})"_mcp)["isError"].as<bool>());
+    CHECK(has(thrown_by([&] { host.call_tool("web__echo", R"({"text": "not so"})"_mcp); }).what(), "not approved"));
     CHECK(has(host.perform("tools_for", R"({"api": "anthropic"})"_mcp).text(), "web__echo"));
     host.close();
 }
