@@ -12,6 +12,7 @@ use crate::lane::Lane;
 enum Kind {
     Server(embed::Server),
     Client(embed::Client),
+    Host(embed::Host),
 }
 
 #[pyclass(frozen, module = "ferrule._native")]
@@ -26,6 +27,7 @@ impl Object {
         match &self.0 {
             Kind::Server(server) => server,
             Kind::Client(client) => client,
+            Kind::Host(host) => host,
         }
     }
 
@@ -71,6 +73,12 @@ impl Object {
         Ok(Self(Kind::Client(client.or_raise(options.py())?)))
     }
 
+    #[staticmethod]
+    fn host(options: &Bound<'_, PyAny>, lanes: Vec<PyRef<'_, Lane>>) -> PyResult<Self> {
+        let host = embed::Host::new(&arguments(options)?, lanes_of(&lanes));
+        Ok(Self(Kind::Host(host.or_raise(options.py())?)))
+    }
+
     fn command<'py>(&self, name: &str, args: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, args) = (args.py(), arguments(args)?);
         decode(py, py.detach(|| self.object().command(name, &args)).or_raise(py)?.as_str())
@@ -90,7 +98,17 @@ impl Object {
         let (name, args) = (text(name)?, arguments(args)?);
         Ok(Operation(match &self.0 {
             Kind::Client(client) => client.call_tool(&name, &args, "", &lane.0, op),
+            Kind::Host(host) => host.call_tool(&name, &args, "", &lane.0, op),
             Kind::Server(_) => return Err(PyTypeError::new_err("call a server through a client of it")),
+        }))
+    }
+
+    fn mount(&self, source: &Self, options: &Bound<'_, PyAny>, lane: &Lane, op: u64) -> PyResult<Operation> {
+        let (server, options) = (self.as_server()?, arguments(options)?);
+        Ok(Operation(match &source.0 {
+            Kind::Host(host) => server.mount_host(host, &options, &lane.0, op),
+            Kind::Client(client) => server.mount_client(client, &options, &lane.0, op),
+            Kind::Server(_) => return Err(PyTypeError::new_err("mount a server through a client of it")),
         }))
     }
 

@@ -18,6 +18,7 @@ from ferrule import (
     Server,
     SyncClient,
     SyncHost,
+    ToolError,
 )
 from ferrule.types import Task
 from support import PATIENCE, eventually
@@ -54,6 +55,32 @@ def test_a_client_outlives_the_loop_that_opened_it(command):
     assert [asyncio.run(client.call_tool("ask", {"key": "k"})).text for _ in range(2)] == ["Ann", "Ann"]
     assert asyncio.run(client.call_tool("counter", {"key": "k"})).text == "2"
     asyncio.run(client.close())
+
+
+def test_a_server_in_the_same_process_follows_its_client_to_the_next_loop(server):
+    @server.tool
+    async def hello():
+        return "hello"
+
+    client = Client(server, timeout=PATIENCE)
+    assert [asyncio.run(client.call_tool("hello")).text for _ in range(2)] == ["hello", "hello"]
+    asyncio.run(client.close())
+
+
+@pytest.mark.parametrize("options", [{}, {"logging_callback": print}], ids=["direct", "with callbacks"])
+def test_closing_a_blocking_client_ends_the_calls_of_other_threads(server, options):
+    started = threading.Event()
+
+    @server.tool
+    async def wait():
+        started.set()
+        await asyncio.sleep(600)
+
+    with ThreadPoolExecutor() as threads:
+        with SyncClient(server, **options) as client:
+            call = threads.submit(client.call_tool, "wait")
+            assert started.wait(PATIENCE)
+        assert isinstance(call.exception(PATIENCE), FerruleError)
 
 
 def test_a_loop_that_cannot_watch_descriptors_is_served_too(command):
@@ -165,7 +192,8 @@ def test_a_blocking_host_explains_failures_and_asks_before_it_calls(command):
     with SyncHost.from_config(config_of(command, lost={"command": "no-such-program"}), **options) as host:
         assert "no-such-program" in {server.name: server for server in host.status()}["lost"].error
         assert host.call_tool("one__count", {"key": "yes"}).text == "1"
-        assert host.call_tool("one__count", {"key": "no"}).is_error
+        with pytest.raises(ToolError, match="not approved"):
+            host.call_tool("one__count", {"key": "no"})
         assert asked == ["one__count"] * 2
         assert host.call_tool("one__ask", {"key": "k"}).text == "decline"
         call = {"type": "tool_use", "id": "t1", "name": "one__add", "input": {"a": 1, "b": 2}}

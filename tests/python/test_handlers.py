@@ -129,6 +129,21 @@ async def test_questions_run_the_code_before_them_once(server, era, tool):
     assert forms[0]["note"] == {"type": "string", "title": "Note"}
 
 
+async def test_an_inline_tool_asks_by_replay_and_is_told_so_otherwise(server, era):
+    def ask(ctx: Context):
+        return [ctx.elicit(message, Order).data.size for message in ("small", "large")]
+
+    server.add_tool(ask, "parking", inline=True)
+    server.add_tool(ask, "replaying", inline=True, replay=True)
+
+    async def answer(params):
+        return ElicitResult(action="accept", content={"size": params.message})
+
+    async with Client(server, protocol=era, elicitation_callback=answer) as client:
+        assert "replay=True" in str((await client.call_tool("parking")).cause)
+        assert (await client.call_tool("replaying")).text == "small\nlarge"
+
+
 def test_asking_a_client_that_cannot_answer_names_the_capability(server, client):
     @server.tool
     def ask(ctx: Context):
@@ -163,8 +178,7 @@ def test_code_after_an_abandoned_question_does_not_run_even_behind_except_except
 @pytest.mark.parametrize("middleware", ["blocking", "awaiting"])
 def test_middleware_changes_params_and_results_and_its_context_variables_reach_handlers(server, client, middleware):
     def before(ctx):
-        if ctx.method == "tools/call":
-            user.set(ctx.params["arguments"].pop("as"))
+        user.set(ctx.params["arguments"].pop("as"))
 
     def blocking(ctx, call_next):
         before(ctx)
@@ -177,12 +191,13 @@ def test_middleware_changes_params_and_results_and_its_context_variables_reach_h
     async def on_loop(**rest):
         return [user.get(), *rest]
 
-    server.middleware(locals()[middleware])
+    server.middleware(methods=["tools/call"])(locals()[middleware])
     server.add_tool(on_loop)
     server.add_tool(lambda **rest: [user.get(), *rest], "on_thread")
     for tool, name in (("on_loop", "ann"), ("on_thread", "bob")):
         result = client.call_tool(tool, {"as": name})
         assert (result.text, result["stamped"]) == (name, True)
+    assert "stamped" not in client.list_tools()
 
 
 def test_a_context_variable_that_one_call_sets_is_not_seen_by_the_next(server, client):

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ._hub import NOTICES, Event, Hub, next_key
+from ._hub import CLOSED, NOTICES, Event, Hub, next_key
 from ._native import DONE, Lane, Operation
 from .errors import from_core
 
@@ -77,7 +77,7 @@ async def run_in_order(hub: Hub, start: Callable[..., Operation], *args: Any) ->
     operation = None
     try:
         operation = start(*args, hub.lanes[NOTICES], op)
-        return _outcome(end.get())
+        return _outcome((DONE, op, None, CLOSED) if hub.closed else end.get())
     finally:
         hub.pending.pop(op, None)
         if operation is not None:

@@ -13,6 +13,7 @@ from ._model import READERS, given, wire_name
 from ._native import Call
 from ._signature import Signature
 from ._values import adopt
+from .context import SyncContext
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -58,7 +59,12 @@ class Catalog:
         return Handler(cast("Server", self), *args)
 
     def _add(self, kind: str, name: str, definition: Any, handler: Handler, options: dict[str, Any]) -> None:
-        lane = LOOP if options.pop("inline", False) or handler.is_async else POOL
+        inline = options.pop("inline", False)
+        if inline and handler.context_type is SyncContext:
+            from ._inline import InlineContext, ReplayingContext
+
+            handler.context_type = ReplayingContext if options.get("replay") else InlineContext
+        lane = LOOP if inline or handler.is_async else POOL
         with self._changing:
             # A replacement keeps the key, so that calls already queued still find a handler.
             key = self._keys.get((kind, name)) or next_key()
@@ -220,19 +226,26 @@ class Catalog:
 
         return register
 
-    def middleware(self, fn: F) -> F:
-        """Wraps each request: `fn(ctx, call_next)` gives the result, usually by way of `call_next()`."""
-        signature = Signature(fn, typed=False)
-        context, call_next = signature.names[:2]
+    @overload
+    def middleware(self, fn: F) -> F: ...
+    @overload
+    def middleware(self, *, methods: Sequence[str] | None = None) -> Callable[[F], F]: ...
+    def middleware(self, fn: Any = None, *, methods: Sequence[str] | None = None) -> Any:
+        """Wraps each request, or those of `methods`: `fn(ctx, call_next)` gives the result, as `call_next()` does."""
 
-        def bind(call: Call) -> dict[str, Any]:
-            ctx = handler.context_type(cast("Server", self), call)
-            return {context: ctx, call_next: ctx._next}
+        def add(fn: Callable[..., Any]) -> None:
+            signature = Signature(fn, typed=False)
+            context, call_next = signature.names[:2]
 
-        handler = self._handler(fn, bind, _replies.result)
-        name = f"{signature.name}#{next_key()}"
-        self._add("middleware", name, {"name": name}, handler, {})
-        return fn
+            def bind(call: Call) -> dict[str, Any]:
+                ctx = handler.context_type(cast("Server", self), call)
+                return {context: ctx, call_next: ctx._next}
+
+            handler = self._handler(fn, bind, _replies.result)
+            name = f"{signature.name}#{next_key()}"
+            self._add("middleware", name, given(name=name, methods=methods), handler, {})
+
+        return self._decorator(add, fn, {})
 
     def _positional(
         self, fn: Callable[..., Any], read: Callable[[Any], list[Any]], reply: Any, method: str | None = None

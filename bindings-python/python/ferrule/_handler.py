@@ -12,7 +12,7 @@ from . import _tracing
 from ._native import Call, Unserialisable
 from ._signature import BadArguments, Bind, is_async
 from .context import Context, SyncContext
-from .errors import CallEnded, to_core
+from .errors import CallEnded, Suspended, to_core
 
 if TYPE_CHECKING:
     from .server import Server
@@ -41,7 +41,9 @@ class Handler:
         self.tasks = server._hub.tasks
         self.is_async = is_async(fn)
         # A plain decorator hides that a function is async, but its body still awaits.
-        self.context_type = Context if self.is_async or is_async(inspect.unwrap(fn)) else SyncContext
+        self.context_type: type[Context | SyncContext] = (
+            Context if self.is_async or is_async(inspect.unwrap(fn)) else SyncContext
+        )
 
     def run(self, call: Call) -> None:
         span = _tracing.API in modules and self.method and _tracing.serving(self.method, call.name, call)
@@ -77,6 +79,8 @@ class Handler:
                 span.end()
 
     def _fail(self, call: Call, error: BaseException, span: Any) -> None:
+        if isinstance(error, Suspended):
+            return
         if span and not isinstance(error, CallEnded):
             span.fail(type(error).__name__)
         if not isinstance(error, Exception | SystemExit | CallEnded):

@@ -18,7 +18,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
-from ._native import CALLBACK, CANCELLED, NOTICE, Answer, Call, Lane, Worker
+from ._native import CALLBACK, CANCELLED, DONE, NOTICE, Answer, Call, Lane, Worker
 from ._signature import is_async
 from .errors import to_core
 
@@ -33,6 +33,8 @@ Hook = dict[str, int]
 
 LOOP, POOL, NOTICES = range(3)
 """The lanes, by their index in `Hub.lanes`. `NOTICES` has one thread, so what it delivers stays in order."""
+
+CLOSED = {"kind": "closed", "message": "the client was closed during the call", "delivery": "unknown"}
 
 next_key = itertools.count(1).__next__
 
@@ -74,6 +76,9 @@ class Hub:
         """By call id or, negated, by a key of their own."""
         self.context = contextvars.copy_context()
         self.saved_contexts: dict[int, contextvars.Context] = {}
+        self.server: Hub | None = None
+        """Of a client, the hub of its server in this process, which must follow it from loop to loop."""
+        self.closed = False
         self._needed: set[int] = set()
         self._staffed: set[int] | None = None
         self._lock = threading.Lock()
@@ -145,12 +150,14 @@ class Hub:
                     answer.send(result)
 
     def close(self) -> None:
-        """Ends the threads and drops the callbacks. Operations that are under way still get their end."""
+        """Ends the threads and the operations, and drops the callbacks."""
+        self.closed = True
         for lane in self.lanes[POOL:]:
             lane.close()
         self.callbacks.clear()
-        if not self.pending:
-            self._leave_loops()
+        for op in list(self.pending):
+            self.dispatch((DONE, op, None, CLOSED))
+        self._leave_loops()
 
     def _leave_loops(self) -> None:
         while self.loops:

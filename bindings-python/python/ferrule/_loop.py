@@ -48,6 +48,8 @@ def watch(hub: Hub) -> None:
     hub.start_threads()
     if loop in hub.loops:
         return
+    if hub.server:
+        watch(hub.server)
     for closed in [other for other in list(hub.loops) if other.is_closed()]:
         hub.loops.pop(closed, None)
     lane = hub.lanes[LOOP]

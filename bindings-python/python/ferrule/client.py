@@ -93,6 +93,7 @@ class Client(Peer, _Connection):
     def _make_core(self) -> _native.Object:
         options: dict[str, Any] = session_options(self, self._options) | {"on_log": self._notice(forward_log)}
         if self._server:
+            self._hub.server = self._server._hub
             return _native.Object.in_memory(self._server._core, options, self._hub.lanes)
         target = self._target | {name: options.pop(name) for name in _OF_TARGET + _OF_TLS if name in options}
         if "on_stderr" in target:
@@ -104,19 +105,22 @@ class Client(Peer, _Connection):
         return _native.Object.client(target, options, self._hub.lanes)
 
     async def _open(self) -> Any:
-        if self._server and self._server_loop is None:
+        if self._server:
             from asyncio import get_running_loop
 
             from ._loop import background
 
             self._server._causes = self._server._causes or {}
-            self._server_loop = background() if self._blocks else get_running_loop()
-            try:
-                await self._on_server_loop(self._server._host().acquire())
-            except BaseException:
-                self._server_loop = None
-                raise
+            await self._on_server_loop(self._server._host().acquire())
+            await self._keep_hold(background() if self._blocks else get_running_loop())
         return await super()._open()
+
+    async def _keep_hold(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        """Notes the loop on which we now hold our server, and gives up the hold before it."""
+        with self._building:
+            earlier, self._server_loop = self._server_loop, loop
+        if self._server and earlier:
+            await self._on_server_loop(self._server._host().release(earlier))
 
     async def _on_server_loop(self, coroutine: Any) -> None:
         from ._loop import in_background
@@ -127,9 +131,7 @@ class Client(Peer, _Connection):
         try:
             await super().close()
         finally:
-            loop, self._server_loop = self._server_loop, None
-            if self._server and loop:
-                await self._on_server_loop(self._server._host().release(loop))
+            await self._keep_hold(None)
 
     def _cause(self, marks: dict[str, Any]) -> BaseException | None:
         causes = self._server._causes if self._server else None

@@ -120,12 +120,15 @@ class Context(_Facts):
 
     _blocks = False
 
-    async def _run(self, name: str, args: Any = None) -> Any:
+    async def _perform(self, name: str, args: Any) -> Any:
         run: _blocking.Run = _blocking.run
         if not self._blocks:
             from ._loop import run
+        return await run(self.server._hub, self._call.start, name, args)
+
+    async def _run(self, name: str, args: Any = None) -> Any:
         try:
-            return await run(self.server._hub, self._call.start, name, args)
+            return await self._perform(name, args)
         except RequestCancelled:
             raise CallEnded from None
         except FerruleError as error:
@@ -236,9 +239,11 @@ class Context(_Facts):
 class SyncContext(_Facts):
     """The context of a `def` handler. It has the methods of `Context`, and they block."""
 
+    _inner_type = Context
+
     def __init__(self, server: Server, call: Call) -> None:
         super().__init__(server, call)
-        self._inner = Context(server, call)
+        self._inner = self._inner_type(server, call)
         self._inner._blocks = True
 
     @property

@@ -110,6 +110,13 @@ class CallEnded(BaseException):
     """
 
 
+class Suspended(CallEnded):
+    """Unwinds an inline handler that is to be run again when its question has been answered."""
+
+
+# The core renumbers it for the revisions that use another code.
+_RESOURCE_NOT_FOUND = -32002
+
 _BY_KIND = {cls.kind: cls for cls in FerruleError.__subclasses__()}
 
 
@@ -131,7 +138,7 @@ def to_core(error: BaseException) -> dict[str, Any] | None:
         data = {} if error.data is None else {"data": error.data}
         return {"kind": "protocol", "code": error.code, "message": str(error), **data}
     if isinstance(error, ResourceNotFoundError):
-        return {"kind": "protocol", "code": -32602, "message": str(error)}
+        return {"kind": "protocol", "code": _RESOURCE_NOT_FOUND, "message": str(error)}
     if isinstance(error, ToolError):
         return {"kind": "tool", "message": str(error)}
     return None

@@ -45,8 +45,9 @@ class Host(Peer):
         options: dict[str, Any] = self._options | {"on_log": self._notice(forward_log)}
         if "client" in options:
             options["client"] = session_options(self, options["client"])
-        if callable(options.get("audit")):
-            options["audit"] = self._notice(options["audit"])
+        options |= {
+            name: self._notice(options[name]) for name in ("audit", "on_traffic") if callable(options.get(name))
+        }
         if approve := options.get("on_approve"):
             options["on_approve"] = self._hook(
                 approve, lambda call: then(approve(ApprovalRequest.from_wire(call)), bool)
@@ -61,15 +62,15 @@ class Host(Peer):
         """Each server's state and, if it failed, why. Empty while the host is not open."""
         return [ServerStatus.from_wire(server) for server in self._core.command("status", None)] if self._built else []
 
-    async def add_server(self, name: str, config: Mapping[str, Any]) -> None:
+    async def add_server(self, name: str, config: Mapping[str, Any]) -> ServerStatus:
         """`config` is an entry as in the file."""
-        await self._start("add_server", {"name": name, "config": config})
+        return ServerStatus.from_wire(await self._start("add_server", {"name": name, "config": config}))
 
     async def remove_server(self, name: str) -> None:
         await self._start("remove_server", {"name": name})
 
-    async def restart_server(self, name: str) -> None:
-        await self._start("restart_server", {"name": name})
+    async def restart_server(self, name: str) -> ServerStatus:
+        return ServerStatus.from_wire(await self._start("restart_server", {"name": name}))
 
     async def tools_for(self, api: Api, *, search: bool | None = None) -> list[Any]:
         """Tool definitions for an LLM API. With `search`, only a tool that finds tools and one that calls them."""

@@ -182,9 +182,12 @@ class HostOptions(TypedDict, total=False):
     lazy: bool
     restart: bool
     per_caller: bool
+    max_callers: int
+    caller_timeout: float
     trusted: Sequence[str]
     policy: Mapping[str, Any]
     on_approve: Callable[[ApprovalRequest], Any]
+    on_traffic: Callable[[dict[str, str]], Any]
     search: bool
     audit: Audit
     audit_arguments: bool

@@ -1,7 +1,7 @@
 """Each agent framework runs a scripted model that calls one tool that works, one that fails and one that draws."""
 
 import pytest
-from ferrule import Client, Image, SyncClient, ToolError
+from ferrule import Client, Host, Image, SyncClient, ToolError
 
 SCRIPT = [("add", {"a": 20, "b": 22}), ("refuse", {}), ("draw", {})]
 
@@ -50,6 +50,15 @@ async def test_pydantic_ai(server):
     assert result.output == "Done."
     outputs = {getattr(part, "tool_name", None): part.content for part in result.all_messages()[2].parts}
     assert (outputs["add"], outputs["refuse"], outputs["draw"].data) == ("42", "Not today.", b"dot")
+
+
+async def test_a_hosts_refusal_goes_to_the_model_and_does_not_end_the_run(command):
+    from ferrule.adapters.langchain import load_tools
+
+    config = {"mcpServers": {"one": {"command": command[0], "args": command[1:]}}}
+    async with Host(config, policy={"default": "ask"}) as host:
+        [echo] = [tool for tool in await load_tools(host) if tool.name == "one__echo"]
+        assert "was not run" in await echo.ainvoke({"text": "hello"})
 
 
 @pytest.mark.parametrize("blocking", [False, True])

@@ -7,9 +7,12 @@ from typing import Any
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from .. import _native
+from .._blocking import finish
+from .._peer import Peer
 from ..client import Client, SyncClient
 from ..host import Host, SyncHost
-from ..types import AudioContent, CallToolResult, ContentBlock, EmbeddedResource, ImageContent, TextContent, Tool
+from ..types import AudioContent, ContentBlock, EmbeddedResource, ImageContent, TextContent, Tool
+from ._refusal import or_refusal
 
 
 def _block(block: ContentBlock) -> dict[str, Any]:
@@ -22,13 +25,13 @@ def _block(block: ContentBlock) -> dict[str, Any]:
     return {"type": "text", "text": block.text if isinstance(block, TextContent) else _native.dumps(block, False)}
 
 
-def _content_and_artifact(result: CallToolResult) -> tuple[list[dict[str, Any]], Any]:
-    if result.is_error:
-        raise ToolException(result.text)
-    return [_block(block) for block in result.content or ()], result.structured_content
+def _tool(source: Peer, tool: Tool) -> BaseTool:
+    async def call(**arguments: Any) -> tuple[list[dict[str, Any]], Any]:
+        result = await or_refusal(source.call_tool(tool.name, arguments))
+        if result.is_error:
+            raise ToolException(result.text)
+        return [_block(block) for block in result.content or ()], result.structured_content
 
-
-def _tool(tool: Tool, **implementation: Any) -> BaseTool:
     return StructuredTool(
         name=tool.name,
         description=tool.description or "",
@@ -36,26 +39,16 @@ def _tool(tool: Tool, **implementation: Any) -> BaseTool:
         response_format="content_and_artifact",
         handle_tool_error=True,
         metadata=tool.annotations,
-        **implementation,
+        func=(lambda **arguments: finish(call(**arguments))) if source._blocks else None,
+        coroutine=None if source._blocks else call,
     )
 
 
 async def load_tools(source: Client | Host) -> list[BaseTool]:
     """Tools for `ainvoke`. A result's structured content is the message's artifact."""
-
-    def bind(tool: Tool) -> BaseTool:
-        async def call(**arguments: Any) -> Any:
-            return _content_and_artifact(await source.call_tool(tool.name, arguments))
-
-        return _tool(tool, coroutine=call)
-
-    return [bind(tool) for tool in (await source.list_tools()).tools]
+    return [_tool(source, tool) for tool in (await source.list_tools()).tools]
 
 
 def load_tools_sync(source: SyncClient | SyncHost) -> list[BaseTool]:
     """Tools for `invoke` as well."""
-
-    def bind(tool: Tool) -> BaseTool:
-        return _tool(tool, func=lambda **arguments: _content_and_artifact(source.call_tool(tool.name, arguments)))
-
-    return [bind(tool) for tool in source.list_tools().tools]
+    return [_tool(source._inner, tool) for tool in source.list_tools().tools]

@@ -10,6 +10,7 @@ from mcp import types
 from .._model import given
 from ..client import Client
 from ..host import Host
+from ._refusal import or_refusal
 
 
 class FerruleServer(MCPServer):
@@ -35,7 +36,7 @@ class FerruleServer(MCPServer):
     async def call_tool(
         self, tool_name: str, arguments: dict[str, Any] | None, meta: dict[str, Any] | None = None
     ) -> types.CallToolResult:
-        result = await self._source.call_tool(tool_name, arguments, **given(meta=meta))
+        result = await or_refusal(self._source.call_tool(tool_name, arguments, **given(meta=meta)))
         return types.CallToolResult.model_validate(result)
 
     async def list_prompts(self) -> types.ListPromptsResult:

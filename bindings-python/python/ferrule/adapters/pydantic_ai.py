@@ -14,6 +14,7 @@ from .. import _native
 from ..client import Client
 from ..host import Host
 from ..types import AudioContent, ContentBlock, EmbeddedResource, ImageContent, TextContent
+from ._refusal import or_refusal
 
 # The server checks arguments against its own schema.
 _ANY_OBJECT: Any = TypeAdapter(dict[str, Any]).validator
@@ -60,7 +61,7 @@ class FerruleToolset(AbstractToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        result = await self._source.call_tool(name, tool_args)
+        result = await or_refusal(self._source.call_tool(name, tool_args))
         if result.is_error:
             raise ModelRetry(result.text)
         parts = [_part(block) for block in result.content or ()]
