@@ -8,8 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::State;
-use super::connect::is_connected;
-use super::supervise::too_slow;
+use super::connect::{connect, is_connected};
 use super::upstream::{Upstream, closed};
 use crate::client::{Caller, Client};
 use crate::{Delivery, Error, Result, runtime};
@@ -55,8 +54,7 @@ impl Callers {
         let own = self.own(server, caller).map_err(not_sent)?;
         let lease = Lease { client: own.client.clone(), own: Some(own) };
         if !is_connected(&lease) {
-            let limit = server.startup_timeout();
-            runtime::timeout(limit, lease.connect()).await.unwrap_or_else(|| Err(too_slow(limit))).map_err(not_sent)?;
+            connect(&lease, server.startup_timeout()).await.map_err(not_sent)?;
         }
         Ok(lease)
     }

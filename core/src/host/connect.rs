@@ -1,6 +1,7 @@
 //! Makes the client for a server's entry, and reads what a client knows of its server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde::Deserialize;
@@ -11,7 +12,7 @@ use crate::client::{self, Client, Connector};
 use crate::protocol::Revision;
 use crate::transport::Command;
 use crate::wire::json;
-use crate::{Error, Json, Observer, Result};
+use crate::{Error, ErrorKind, Json, Observer, Result, runtime};
 
 /// What a legacy server is told that a gateway's callers can answer. Roots are left out: such a server asks once and
 /// keeps the answer, so one caller's folders would hold for all.
@@ -35,6 +36,21 @@ impl Info {
         let value = self.capabilities.as_ref().and_then(|all| all.at(path));
         value.is_some_and(|value| !matches!(value.as_str(), "null" | "false"))
     }
+}
+
+/// The attempt runs in a task of its own. Dropping it would end the child unobserved: its stderr would be lost, and
+/// closing the client would not wait for it to go.
+pub(super) async fn connect(client: &Client, limit: Duration) -> Result<()> {
+    let client = client.clone();
+    let attempt = runtime::timeout(limit, runtime::spawn(async move { client.connect().await })).await;
+    attempt
+        .ok_or_else(|| too_slow(limit))?
+        .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?
+        .map(drop)
+}
+
+pub(super) fn too_slow(limit: Duration) -> Error {
+    Error::new(ErrorKind::Timeout, format!("it did not answer within startup_timeout = {limit:?}"))
 }
 
 pub(super) fn is_connected(client: &Client) -> bool {

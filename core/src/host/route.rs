@@ -43,13 +43,14 @@ impl Host {
     }
 
     /// Sends `resources/read`, `prompts/get`, `completion/complete` or `tools/call` to the server that it is for.
-    pub async fn request(&self, method: &str, params: impl Into<Json>, options: CallOptions) -> Result<Json> {
+    pub async fn request(&self, method: &str, params: impl Into<Json>, mut options: CallOptions) -> Result<Json> {
         let params = params.into();
         let needed = |object, key| {
             json::text_of(object, key).ok_or_else(|| Error::invalid_params(format!("{method} needs a {key:?}")))
         };
         let (server, params) = match method {
             "tools/call" => {
+                options.meta = options.meta.or_else(|| params.at("/_meta"));
                 let arguments = bridge::arguments(json::member(params.as_str(), "arguments"))?;
                 return self.call_tool(&needed(params.as_str(), "name")?, arguments, options).await;
             }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::connect::Info;
+use super::connect::{Info, connect, too_slow};
 use super::upstream::{Failure, Now, Source, Upstream};
 use super::{Entry, State};
 use crate::client::{CallOptions, Client};
@@ -144,18 +144,15 @@ impl Supervisor {
     /// One life of the server, and what ended it.
     async fn serve(&self, client: &Client, up_since: &mut Option<Instant>) -> Error {
         let limit = self.server.startup_timeout();
-        let deadline = Instant::now() + limit.min(crate::seconds::FOREVER);
-        let in_time = async |work| {
-            let done = runtime::timeout(deadline.saturating_duration_since(Instant::now()), work).await;
-            done.unwrap_or_else(|| Err(too_slow(limit)))
-        };
+        let began = Instant::now();
         let life = async {
-            in_time(Box::pin(async { client.connect().await.map(drop) }) as futures_util::future::BoxFuture<_>).await?;
+            connect(client, limit).await?;
             let before = self.server.now.borrow().wanted;
             let follow = async {
                 // Listing after the notifications have begun leaves no gap in which a change could be missed.
-                runtime::timeout(PATIENCE.min(limit / 2), self.server.wait_until(|now| now.wanted > before)).await;
-                in_time(Box::pin(self.list(client, true))).await?;
+                runtime::timeout(PATIENCE.min(limit / 4), self.server.wait_until(|now| now.wanted > before)).await;
+                let listed = runtime::timeout(limit.saturating_sub(began.elapsed()), self.list(client, true)).await;
+                listed.ok_or_else(|| too_slow(limit))??;
                 *up_since = Some(Instant::now());
                 loop {
                     self.server.wait_until(|now| now.wanted > now.listed).await;
@@ -197,7 +194,8 @@ impl Supervisor {
             if !info.offers(&format!("/{}", kind.capability())) {
                 return Ok(Json::empty_object());
             }
-            let limit = if is_first && kind != ListKind::Tools { PATIENCE } else { self.server.startup_timeout() };
+            let limit = self.server.startup_timeout();
+            let limit = if is_first && kind != ListKind::Tools { PATIENCE.min(limit / 4) } else { limit };
             client.list(kind, CallOptions { timeout: Some(limit), ..CallOptions::default() }).await
         };
         let mut is_partial = false;
@@ -217,9 +215,4 @@ impl Supervisor {
         self.update(|now| (now.state, now.catalog, now.listed) = (State::Ready, catalog, wanted));
         Ok(())
     }
-}
-
-pub(super) fn too_slow(limit: Duration) -> Error {
-    let message = format!("it did not answer within startup_timeout = {limit:?}; `ferrule doctor` may tell why");
-    Error::new(ErrorKind::Timeout, message)
 }
