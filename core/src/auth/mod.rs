@@ -15,6 +15,7 @@ pub use client::{
     StoreRequest, TokenRequest, TokenStore, Workload,
 };
 pub(crate) use client::{Attempt, Authorizer};
+pub(crate) use discovery::RESOURCE_METADATA;
 pub use secret::Secret;
 pub(crate) use server::{Denial, Gate};
 pub use server::{Introspection, Jwt, ServerAuth};

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 pub use options::*;
 use url::Url;
 
@@ -36,7 +36,7 @@ enum Source {
 }
 
 /// Called when a wait for a person begins. What it returns is dropped when the wait ends.
-pub(crate) type Waiting = Arc<dyn Fn() -> Box<dyn Send> + Send + Sync>;
+pub(crate) type Waiting = Box<dyn Fn() -> Box<dyn Send> + Send + Sync>;
 
 /// What has been tried for one request, which bounds how often it is sent.
 #[derive(Default)]
@@ -51,8 +51,8 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(waiting: Option<Waiting>) -> Self {
-        Self { waiting, ..Self::default() }
+    pub fn with_login(waiting: Waiting) -> Self {
+        Self { waiting: Some(waiting), ..Self::default() }
     }
 }
 
@@ -66,16 +66,16 @@ impl Authorizer {
         }))
     }
 
-    pub async fn sign(&self, attempt: &mut Attempt, request: &mut reqwest::Request) -> Result<()> {
+    pub async fn sign(&self, attempt: &mut Attempt, method: &Method, url: &Url, headers: &mut HeaderMap) -> Result<()> {
         let value = match &self.0 {
             Source::Fixed(value) => value.clone(),
             Source::Callback(callback) => {
                 let token = callback.call(TokenRequest { rejected: attempt.resends > 0 }).await;
                 token.map_err(|error| failure(format!("the token callback failed: {error}")))?.header("Bearer")?
             }
-            Source::OAuth(session) => return session.sign(attempt, request).await,
+            Source::OAuth(session) => return session.sign(attempt, method, url, headers).await,
         };
-        request.headers_mut().insert(AUTHORIZATION, value);
+        headers.insert(AUTHORIZATION, value);
         Ok(())
     }
 

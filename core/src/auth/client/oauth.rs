@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
 use url::Url;
 
@@ -47,7 +47,7 @@ impl Session {
         Ok(Self { keeper, round: AtomicU64::new(0), turn: Default::default(), nonce: Mutex::default() })
     }
 
-    pub async fn sign(&self, attempt: &mut Attempt, request: &mut reqwest::Request) -> Result<()> {
+    pub async fn sign(&self, attempt: &mut Attempt, method: &Method, url: &Url, headers: &mut HeaderMap) -> Result<()> {
         attempt.round = self.round.load(Ordering::Acquire);
         let mut login = self.keeper.current().await?;
         if let Some(due) = login.clone().filter(|login| login.is_due() && attempt.resends == 0) {
@@ -59,15 +59,17 @@ impl Session {
                 renewed?;
             }
         }
+        headers.remove(AUTHORIZATION);
+        headers.remove(DPOP);
         if let Some(Login { tokens: Some(tokens), dpop_key, .. }) = login.as_deref() {
             let key = dpop_key.as_ref().filter(|_| tokens.bound_to_key);
             if let Some(key) = key {
                 let (token, nonce) = (Some(&tokens.access_token), self.nonce.lock().clone());
-                let proof = dpop_proof(key, request.method().as_str(), request.url(), token, nonce.as_deref())?;
-                request.headers_mut().insert(DPOP, proof);
+                let proof = dpop_proof(key, method.as_str(), url, token, nonce.as_deref())?;
+                headers.insert(DPOP, proof);
             }
             let scheme = if key.is_some() { "DPoP" } else { "Bearer" };
-            request.headers_mut().insert(AUTHORIZATION, tokens.access_token.header(scheme)?);
+            headers.insert(AUTHORIZATION, tokens.access_token.header(scheme)?);
         }
         attempt.login = login;
         Ok(())

@@ -1,5 +1,6 @@
 //! Why a request was not let in, and how HTTP says so (RFC 6750, section 3).
 
+use http::StatusCode;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 /// What cannot stand inside a quoted parameter.
@@ -18,11 +19,11 @@ pub(crate) enum Denial {
 impl Denial {
     pub(super) const UNKNOWN_TOKEN: Self = Self::BadToken("the token is not known or no longer active");
 
-    pub fn status(&self) -> u16 {
+    pub fn status(&self) -> StatusCode {
         match self {
-            Self::NoToken | Self::BadToken(_) => 401,
-            Self::Scopes(_) => 403,
-            Self::Unavailable(_) => 503,
+            Self::NoToken | Self::BadToken(_) => StatusCode::UNAUTHORIZED,
+            Self::Scopes(_) => StatusCode::FORBIDDEN,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 

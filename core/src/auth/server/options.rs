@@ -43,6 +43,11 @@ impl<'de> Deserialize<'de> for ServerAuth {
 }
 
 impl ServerAuth {
+    /// Finds mistakes in the options, so that they show when a server is made and not at its first request.
+    pub(crate) fn check(&self, public_url: Option<&str>) -> crate::Result<()> {
+        super::Gate::new(self.clone(), public_url, Default::default()).map(drop)
+    }
+
     /// Fixed tokens, each with its subject or a whole [`Principal`].
     pub fn tokens(tokens: impl IntoIterator<Item = (impl Into<Secret>, impl Into<Principal>)>) -> Self {
         let tokens = tokens.into_iter().map(|(token, who)| (token.into(), who.into()));

@@ -12,7 +12,7 @@ use hyper::body::{Body as _, Incoming};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::Endpoint;
 use super::message::{Head, Reach, Response, refusal};
@@ -30,11 +30,19 @@ pub struct Listen {
     /// 0 takes any free port.
     pub port: u16,
     pub path: String,
+    #[cfg(feature = "tls")]
+    pub tls: Option<super::Tls>,
 }
 
 impl Default for Listen {
     fn default() -> Self {
-        Self { host: "127.0.0.1".into(), port: 8000, path: "/mcp".into() }
+        Self {
+            host: "127.0.0.1".into(),
+            port: 8000,
+            path: "/mcp".into(),
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
     }
 }
 
@@ -42,6 +50,47 @@ impl Default for Listen {
 pub struct Listening {
     pub url: String,
     pub port: u16,
+}
+
+/// What stands between a socket and HTTP.
+#[derive(Clone, Default)]
+struct Security {
+    secure: bool,
+    checks_clients: bool,
+    #[cfg(feature = "tls")]
+    acceptor: Option<tokio_rustls::TlsAcceptor>,
+}
+
+impl Security {
+    #[cfg_attr(not(feature = "tls"), allow(unused_variables))]
+    fn new(options: &Listen) -> Result<Self> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &options.tls {
+            return Ok(Self {
+                secure: true,
+                checks_clients: tls.client_ca_file.is_some(),
+                acceptor: Some(tls.acceptor()?),
+            });
+        }
+        Ok(Self::default())
+    }
+
+    async fn serve(self, socket: TcpStream, endpoint: &Endpoint, reach: Arc<Reach>, duty: Duty) {
+        #[cfg(feature = "tls")]
+        if let Some(acceptor) = self.acceptor {
+            let options = &endpoint.core.options;
+            // Boxed, so that a plain connection does not carry the room for TLS.
+            let handshake = Box::pin(tokio::time::timeout(options.read_timeout, acceptor.accept(socket)));
+            return tokio::select! {
+                shaken = handshake => match shaken.unwrap_or_else(|late| Err(late.into())) {
+                    Ok(stream) => Box::pin(serve(stream, endpoint, reach, duty.clone())).await,
+                    Err(error) => options.on_log.info(format!("a TLS handshake failed: {error}")),
+                },
+                () = duty.draining() => {}
+            };
+        }
+        serve(socket, endpoint, reach, duty).await;
+    }
 }
 
 fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
@@ -62,19 +111,23 @@ impl Server {
         let address =
             addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| cannot(std::io::ErrorKind::NotFound.into()))?;
         let (endpoint, path) = (Endpoint::new(self)?, format!("/{}", options.path.trim_matches('/')));
-        endpoint.access().check_bind(address.ip())?;
+        let security = Security::new(options)?;
+        if !security.checks_clients {
+            endpoint.access().check_bind(address.ip())?;
+        }
         let reactor = Reactor::start()?;
         let listener = {
             let _context = reactor.handle().enter();
             bind(address).inspect_err(|_| reactor.stop()).map_err(cannot)?
         };
         let address = listener.local_addr()?;
-        let listening = Listening { url: format!("http://{address}{path}"), port: address.port() };
+        let scheme = if security.secure { "https" } else { "http" };
+        let listening = Listening { url: format!("{scheme}://{address}{path}"), port: address.port() };
         let (handle, duty) = (reactor.handle().clone(), self.core.duty());
         handle.spawn(async move {
             let connections = Arc::new(());
             tokio::select! {
-                () = accept(&listener, &endpoint, path.trim_end_matches('/'), &duty, &connections) => {}
+                () = accept(&listener, &security, &endpoint, path.trim_end_matches('/'), &duty, &connections) => {}
                 () = duty.draining() => drop(listener),
             }
             duty.closing().await;
@@ -85,7 +138,14 @@ impl Server {
     }
 }
 
-async fn accept(listener: &TcpListener, endpoint: &Endpoint, path: &str, duty: &Duty, connections: &Arc<()>) {
+async fn accept(
+    listener: &TcpListener,
+    security: &Security,
+    endpoint: &Endpoint,
+    path: &str,
+    duty: &Duty,
+    connections: &Arc<()>,
+) {
     let bound = listener.local_addr().ok().map(|address| address.ip());
     loop {
         match listener.accept().await {
@@ -96,11 +156,12 @@ async fn accept(listener: &TcpListener, endpoint: &Endpoint, path: &str, duty: &
                     prefix: String::new(),
                     bound,
                     peer: Some(peer.ip().to_canonical()),
-                    secure: false,
+                    secure: security.secure,
                 });
                 let (endpoint, duty, counted) = (endpoint.clone(), duty.clone(), connections.clone());
+                let security = security.clone();
                 tokio::spawn(async move {
-                    serve(socket, &endpoint, reach, duty).await;
+                    security.serve(socket, &endpoint, reach, duty).await;
                     drop(counted);
                 });
             }

@@ -3,12 +3,19 @@
 //! [`endpoint`] turns a request into a response and knows no socket, so a listener and a mount in a web framework share it.
 
 mod access;
+#[cfg(feature = "auth")]
+mod bearer;
 mod endpoint;
 mod listener;
 mod message;
 mod sessions;
+mod sites;
 mod stream;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub(crate) use endpoint::Endpoint;
 pub use listener::{Listen, Listening};
 pub(crate) use message::{Head, Reach, essence};
+#[cfg(feature = "tls")]
+pub use tls::Tls;

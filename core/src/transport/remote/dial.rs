@@ -1,60 +1,159 @@
-//! Sends one HTTP request for a client.
+//! Sends one HTTP request for a client: with its headers and credentials, through redirects, and again after a login.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::header::{AUTHORIZATION, LOCATION, WWW_AUTHENTICATE};
+use http::{HeaderMap, Method, StatusCode};
+use reqwest::{Request, Response};
 use url::Url;
 
 use super::Remote;
+use super::redact::redacted;
+use super::response::{add_headers, failure};
+#[cfg(feature = "auth")]
+use crate::auth::{Attempt, Authorizer};
 use crate::client::Link;
 use crate::net::{self, Network};
 use crate::{Delivery, Error, ErrorKind, Result};
 
+const MAX_REDIRECTS: usize = 5;
+
 pub(super) struct Dial {
     pub url: Url,
     client: reqwest::Client,
+    headers: HeaderMap,
+    #[cfg(feature = "auth")]
+    authorizer: Option<Authorizer>,
 }
 
 impl Dial {
     pub async fn new(remote: &Remote) -> Result<Self> {
-        let url = Url::parse(&remote.url)
-            .map_err(|error| Error::invalid(format!("the server's URL is not valid: {error}")))?;
-        let network = Network::new(
-            remote.proxy.as_deref(),
-            &remote.ca_files,
-            remote.cert_file.as_deref(),
-            remote.key_file.as_deref(),
-        )?;
-        let mut headers = HeaderMap::new();
-        super::response::add_headers(
-            &mut headers,
-            remote.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())),
-        )?;
-        let client = network
-            .client_for(&url)
-            .await?
-            .default_headers(headers)
-            .build()
-            .map_err(|error| Error::invalid(net::cause(error)))?;
-        Ok(Self { url, client })
-    }
-
-    /// `link.hold` stops the client's deadlines while a person is waited for.
-    pub async fn send(
-        &self,
-        _link: &Arc<Link>,
-        method: Method,
-        url: &Url,
-        headers: HeaderMap,
-        body: Option<Bytes>,
-    ) -> Result<reqwest::Response> {
-        let mut request = reqwest::Request::new(method, url.clone());
-        (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
-        self.client.execute(request).await.map_err(|error| {
-            let delivery = if error.is_connect() { Delivery::NotSent } else { Delivery::Unknown };
-            Error::new(ErrorKind::Connection, format!("cannot reach {}: {}", net::shown(url), net::cause(error)))
-                .with_delivery(delivery)
+        let invalid = |why: String| Error::invalid(format!("the server's URL is not valid: {why}"));
+        let url = Url::parse(&remote.url).map_err(|error| invalid(error.to_string()))?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(invalid("it must start with http:// or https://".into()));
+        }
+        let (cert_file, key_file) = (remote.cert_file.as_deref(), remote.key_file.as_deref());
+        let network = Arc::new(Network::new(remote.proxy.as_deref(), &remote.ca_files, cert_file, key_file)?);
+        let client = network.client_for(&url).await?.build().map_err(|error| Error::invalid(net::cause(error)))?;
+        // This moves a user and password from the URL to a header.
+        let model = client.get(url).build().map_err(|error| invalid(net::cause(error)))?;
+        let (url, mut headers) = (model.url().clone(), model.headers().clone());
+        add_headers(&mut headers, remote.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())))?;
+        Ok(Self {
+            #[cfg(feature = "auth")]
+            authorizer: remote.auth.clone().map(|auth| Authorizer::new(auth, network, &url)).transpose()?,
+            url,
+            client,
+            headers,
         })
     }
+
+    /// A response of any status, except those that say that the credentials will not do.
+    #[cfg_attr(not(feature = "auth"), allow(unused_variables))]
+    pub async fn send(
+        &self,
+        link: &Arc<Link>,
+        method: Method,
+        url: &Url,
+        mut headers: HeaderMap,
+        body: Option<Bytes>,
+    ) -> Result<Response> {
+        for (name, value) in &self.headers {
+            headers.entry(name).or_insert_with(|| value.clone());
+        }
+        // An Authorization header of the user's own, for this call or for all, takes the place of `auth`.
+        #[cfg(feature = "auth")]
+        let mut auth = (self.authorizer.as_ref().filter(|_| !headers.contains_key(AUTHORIZATION)))
+            .map(|authorizer| (authorizer, attempt(link, &method, &headers)));
+        let (mut moved, mut redirects) = (None, 0);
+        loop {
+            let url = moved.as_ref().unwrap_or(url);
+            #[cfg(feature = "auth")]
+            if let Some((authorizer, attempt)) = &mut auth {
+                let signed = authorizer.sign(attempt, &method, url, &mut headers).await;
+                signed.map_err(|error| error.with_delivery(Delivery::NotSent))?;
+            }
+            let mut request = Request::new(method.clone(), url.clone());
+            (*request.headers_mut(), *request.body_mut()) = (headers.clone(), body.clone().map(Into::into));
+            let response = self.client.execute(request).await.map_err(|error| unreached(url, error))?;
+            #[cfg(feature = "auth")]
+            if let Some((authorizer, attempt)) = &mut auth {
+                let again = authorizer.wants_resend(attempt, &response).await;
+                if again.map_err(|error| error.with_delivery(Delivery::Refused))? {
+                    continue;
+                }
+            }
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            match redirect(&response, &method, redirects)? {
+                Some(next) => (moved, redirects) = (Some(next), redirects + 1),
+                None => return Box::pin(refused(response, &headers)).await,
+            }
+        }
+    }
+}
+
+/// Only what a caller waits for may start a login: not a session's background stream, nor its goodbye.
+#[cfg(feature = "auth")]
+fn attempt(link: &Arc<Link>, method: &Method, headers: &HeaderMap) -> Attempt {
+    struct Hold(Arc<Link>);
+    impl Drop for Hold {
+        fn drop(&mut self) {
+            self.0.hold(false);
+        }
+    }
+    if method != Method::POST && (method != Method::GET || headers.contains_key(crate::protocol::headers::VERSION)) {
+        return Attempt::default();
+    }
+    let link = link.clone();
+    Attempt::with_login(Box::new(move || {
+        link.hold(true);
+        Box::new(Hold(link.clone()))
+    }))
+}
+
+fn unreached(url: &Url, error: reqwest::Error) -> Error {
+    let delivery = if error.is_connect() { Delivery::NotSent } else { Delivery::Unknown };
+    let way = error.proxy_url().map(|proxy| format!(" through {}", net::shown(proxy))).unwrap_or_default();
+    Error::new(ErrorKind::Connection, format!("cannot reach {}{way}: {}", net::shown(url), net::cause(error)))
+        .with_delivery(delivery)
+}
+
+/// Where to send the request next. Headers and credentials go with it, so it never leaves its origin.
+fn redirect(response: &Response, method: &Method, so_far: usize) -> Result<Option<Url>> {
+    let (from, status) = (response.url(), response.status().as_u16());
+    let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+    let Some(to) = location.and_then(|to| from.join(to.to_str().ok()?).ok()) else { return Ok(None) };
+    let why = if to.origin() != from.origin() {
+        "which is another origin; if you trust it, use that URL"
+    } else if !matches!(status, 307 | 308) && method != Method::GET {
+        "with a status that drops the request's body; use that URL"
+    } else if so_far == MAX_REDIRECTS {
+        "after too many redirects"
+    } else {
+        return Ok(Some(to));
+    };
+    let message = format!("{} answered HTTP {status}, a redirect to {}, {why}", net::shown(from), net::shown(&to));
+    let http = crate::HttpFailure { status, ..Default::default() };
+    Err(Error::new(ErrorKind::Http, message).with_delivery(Delivery::Refused).with_http(http))
+}
+
+async fn refused(response: Response, sent: &HeaderMap) -> Result<Response> {
+    let response = redacted(response, sent).await;
+    let (status, url) = (response.status(), net::shown(response.url()));
+    let challenge = response.headers().get(WWW_AUTHENTICATE).map(|it| String::from_utf8_lossy(it.as_bytes()));
+    let challenge = challenge.unwrap_or_default();
+    let why = match status {
+        StatusCode::FORBIDDEN if challenge.contains("insufficient_scope") => "the token lacks a scope",
+        StatusCode::UNAUTHORIZED if sent.contains_key(AUTHORIZATION) => "it refuses these credentials",
+        StatusCode::UNAUTHORIZED => "it wants credentials; set `auth`",
+        _ => return Ok(response),
+    };
+    let said = if challenge.is_empty() { String::new() } else { format!(" ({challenge:.400})") };
+    let error = Error::new(ErrorKind::Auth, format!("{url} answered HTTP {status}: {why}{said}"));
+    let http = failure(response).await.http().cloned().unwrap_or_default();
+    Err(error.with_delivery(Delivery::Refused).with_http(http))
 }

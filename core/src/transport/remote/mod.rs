@@ -1,6 +1,7 @@
 //! A client over HTTP: Streamable HTTP in both eras, falling back to the HTTP+SSE transport of 2024-11-05.
 
 mod dial;
+mod redact;
 mod response;
 mod sse;
 mod streamable;
