@@ -94,6 +94,21 @@ def test_other_annotations_arrive_as_instances(server, client):
     assert schema_of(client)["properties"]["span"]["properties"]["start"]["format"] == "date"
 
 
+def test_a_typed_dict_may_hold_what_only_pydantic_can_read(server, client):
+    class Visit(TypedDict):
+        day: date
+        stops: list[Point] | None
+
+    @server.tool
+    def again(visit: Visit) -> Visit:
+        return {**visit, "day": visit["day"].replace(year=2028)}
+
+    stops = [{"x": 1, "y": 2.5}]
+    result = client.call_tool("again", {"visit": {"day": "2027-01-02", "stops": stops}})
+    assert result.structured_content == {"day": "2028-01-02", "stops": stops}
+    assert client.list_tools().tools[0].output_schema["required"] == ["day", "stops"]
+
+
 @pytest.mark.parametrize("kind", [Point, Span], ids=["core", "pydantic"])
 def test_bad_arguments_name_the_field(server, client, kind):
     @server.tool

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -72,22 +72,28 @@ def describe(annotation: Any, within: tuple[type, ...] = ()) -> tuple[Schema, An
     raise NotPlain
 
 
-def _typed_dict(cls: Any, within: tuple[type, ...]) -> tuple[Schema, Any]:
-    try:
-        hints = typing.get_type_hints(cls, include_extras=True)
-    except NameError:
-        raise NotPlain from None
-    members, required = {}, []
-    for name, hint in hints.items():
+def typed_dict_members(cls: Any) -> Iterator[tuple[str, Any, bool]]:
+    """The name and the type of each member, and whether it is required."""
+    for name, hint in typing.get_type_hints(cls, include_extras=True).items():
         # With postponed annotations `__required_keys__` has not seen the qualifiers.
         qualifiers = set()
         while (qualifier := getattr(get_origin(hint), "_name", None)) in _QUALIFIERS:
             qualifiers.add(qualifier)
             hint = get_args(hint)[0]
-        members[name] = describe(hint, within)
-        if "Required" in qualifiers or (name in cls.__required_keys__ and "NotRequired" not in qualifiers):
-            required.append(name)
-    schema, shape = describe_members(members, required)
+        yield (
+            name,
+            hint,
+            "Required" in qualifiers or (name in cls.__required_keys__ and "NotRequired" not in qualifiers),
+        )
+
+
+def _typed_dict(cls: Any, within: tuple[type, ...]) -> tuple[Schema, Any]:
+    try:
+        members = list(typed_dict_members(cls))
+    except NameError:
+        raise NotPlain from None
+    described = {name: describe(hint, within) for name, hint, _ in members}
+    schema, shape = describe_members(described, [name for name, _, required in members if required])
     if cls.__doc__:
         schema["description"] = inspect.cleandoc(cls.__doc__)
     return {**schema, "title": cls.__name__}, shape

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import operator
+import sys
 from collections.abc import Callable
-from typing import Annotated, Any, cast, get_type_hints
+from typing import Annotated, Any, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, Required, TypedDict
 
 from . import _native
-from ._plain import Schema, is_typed_dict
+from ._plain import Schema, is_typed_dict, is_union, typed_dict_members
 from ._signature import BadArguments, Bind, Output
 from .errors import ToolError
 
@@ -25,6 +27,25 @@ class _Untitled(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+def _readable(annotation: Any, within: tuple[Any, ...] = ()) -> Any:
+    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so each is made again from that of `typing_extensions`."""
+    if sys.version_info >= (3, 12) or annotation in within:
+        return annotation
+    if is_typed_dict(annotation) and type(annotation).__module__ == "typing":
+        members = {
+            name: cast(Any, Required if required else NotRequired)[_readable(hint, (*within, annotation))]
+            for name, hint, required in typed_dict_members(annotation)
+        }
+        twin = cast(Any, TypedDict)(annotation.__name__, members)
+        twin.__doc__, twin.__pydantic_config__ = annotation.__doc__, getattr(annotation, "__pydantic_config__", None)
+        return twin
+    args = get_args(annotation)
+    readable = tuple(_readable(arg, within) for arg in args)
+    if all(map(operator.is_, args, readable)):
+        return annotation
+    return cast(Any, Union if is_union(annotation) else get_origin(annotation))[readable]
 
 
 def _schema(adapter: TypeAdapter[Any], mode: JsonSchemaMode = "validation") -> Schema:
@@ -42,7 +63,7 @@ def arguments(parameters: list[inspect.Parameter], open_ended: bool, strict: boo
     # A TypedDict validates straight into keyword arguments, and has no attributes for their names to clash with.
     fields: dict[str, Any] = {}
     for parameter in parameters:
-        annotation, default = parameter.annotation, parameter.default
+        annotation, default = _readable(parameter.annotation), parameter.default
         if notes := [note for note in getattr(annotation, "__metadata__", ()) if isinstance(note, str)]:
             annotation = Annotated[annotation, Field(description=" ".join(notes))]
         if default is not parameter.empty:
@@ -90,7 +111,7 @@ def output(annotation: Any) -> Output | None:
             annotation = _model_of_attributes(annotation)
             if annotation is None:
                 return None
-        adapter = TypeAdapter(annotation)
+        adapter = TypeAdapter(_readable(annotation))
         schema = _schema(adapter, "serialization")
     except (PydanticUserError, NameError):
         return None
@@ -109,5 +130,5 @@ def output(annotation: Any) -> Output | None:
 
 def form(cls: type) -> tuple[Schema, Callable[[Any], Any]]:
     """The schema of a question, and how its answer becomes an instance."""
-    adapter: TypeAdapter[Any] = TypeAdapter(cls)
+    adapter: TypeAdapter[Any] = TypeAdapter(_readable(cls))
     return _native.command("plain_schema", adapter.json_schema()), adapter.validate_python
