@@ -79,14 +79,20 @@ class Hub:
         self.server: Hub | None = None
         """Of a client, the hub of its server in this process, which must follow it from loop to loop."""
         self.closed = False
+        self._secret: set[int] = set()
         self._needed: set[int] = set()
         self._staffed: set[int] | None = None
         self._lock = threading.Lock()
         _hubs.add(self)
 
-    def hook(self, fn: Callable[[Any], Any], lane: int | None = None) -> Hook:
-        """Stores a callback. By default one that could block gets a worker thread."""
+    def hook(self, fn: Callable[[Any], Any], lane: int | None = None, secret: bool = False) -> Hook:
+        """Stores a callback. By default one that could block gets a worker thread.
+
+        One that is `secret` handles credentials, so the messages of its exceptions stay out of the log.
+        """
         key = next_key()
+        if secret:
+            self._secret.add(key)
         self.callbacks[key] = fn
         return self.address(key, (LOOP if is_async(fn) else POOL) if lane is None else lane)
 
@@ -142,10 +148,11 @@ class Hub:
     def _call_back(self, key: int, value: Any, answer: Answer | None = None) -> None:
         # An answer that is dropped fails by itself.
         if fn := self.callbacks.get(key) or _operation_callbacks.get(key):
-            with _answering(answer):
+            secret = key in self._secret
+            with _answering(answer, secret):
                 result = self.context.copy().run(fn, value)
                 if isawaitable(result):
-                    self.spawn(_await_answer(result, answer))
+                    self.spawn(_await_answer(result, answer, secret))
                 elif answer:
                     answer.send(result)
 
@@ -171,19 +178,24 @@ class Hub:
 
 
 @contextlib.contextmanager
-def _answering(answer: Answer | None) -> Iterator[None]:
+def _answering(answer: Answer | None, secret: bool) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         wire = to_core(error) if answer else None
-        if wire is None:
+        if wire is None and secret:
+            import traceback
+
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            logger().error("An auth callback raised %s:\n%s", type(error).__name__, frames)
+        elif wire is None:
             logger().error("A callback failed", exc_info=error)
         if answer:
             answer.fail(wire or {"kind": "internal", "message": f"a callback raised {type(error).__name__}"})
 
 
-async def _await_answer(result: Any, answer: Answer | None) -> None:
-    with _answering(answer):
+async def _await_answer(result: Any, answer: Answer | None, secret: bool) -> None:
+    with _answering(answer, secret):
         value = await result
         if answer:
             answer.send(value)

@@ -58,9 +58,9 @@ class Peer:
     def _make_core(self) -> _native.Object:
         raise NotImplementedError
 
-    def _hook(self, fn: Any, call: Callable[[Any], Any]) -> Hook:
+    def _hook(self, fn: Any, call: Callable[[Any], Any], secret: bool = False) -> Hook:
         """Stores `call`, which answers by way of the user's `fn`, to run on the loop if it is async or on a thread."""
-        return self._hub.hook(call, LOOP if is_async(fn) and not self._blocks else POOL)
+        return self._hub.hook(call, LOOP if is_async(fn) and not self._blocks else POOL, secret)
 
     def _notice(self, call: Callable[[Any], Any]) -> Hook:
         self._notified = self._notified or call is not forward_log

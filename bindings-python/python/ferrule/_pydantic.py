@@ -30,7 +30,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def _readable(annotation: Any, within: tuple[Any, ...] = ()) -> Any:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so each is made again from that of `typing_extensions`."""
+    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so each is made again with `typing_extensions`."""
     if sys.version_info >= (3, 12) or annotation in within:
         return annotation
     if is_typed_dict(annotation) and type(annotation).__module__ == "typing":

@@ -126,7 +126,7 @@ class OAuth(_Settings):
 
 def for_server(auth: Any, hub: Hub) -> dict[str, Any]:
     settings = auth._settings if isinstance(auth, ServerAuth) else {"verify": auth} if callable(auth) else auth
-    return {name: hub.hook(value) if callable(value) else value for name, value in settings.items()}
+    return {name: hub.hook(value, secret=True) if callable(value) else value for name, value in settings.items()}
 
 
 def for_client(auth: Any, hook: Callable[[Any, Callable[[Any], Any]], Any]) -> dict[str, Any]:

@@ -101,7 +101,7 @@ class Client(Peer, _Connection):
         if "auth" in target:
             from .auth import for_client
 
-            target["auth"] = for_client(target["auth"], self._hook)
+            target["auth"] = for_client(target["auth"], lambda fn, call: self._hook(fn, call, secret=True))
         return _native.Object.client(target, options, self._hub.lanes)
 
     async def _open(self) -> Any:
