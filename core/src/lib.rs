@@ -22,6 +22,8 @@ pub mod runtime;
 #[doc(hidden)]
 pub mod seconds;
 pub mod server;
+#[doc(hidden)]
+pub mod store;
 pub mod transport;
 pub mod wire;
 

@@ -161,7 +161,10 @@ impl Inner {
             }
             let [questions, state] = json::pick(response.result.as_str(), ["inputRequests", "requestState"]);
             let answers = self.answer_all(questions.unwrap_or("{}"), request.options).await?;
-            if answers.is_none() {
+            if answers.is_none() && state.is_none() {
+                let message = "the server answered input_required with neither inputRequests nor requestState";
+                return Err(Error::invalid(message).with_delivery(Delivery::Unknown));
+            } else if answers.is_none() {
                 // The server only wants to be asked again.
                 runtime::sleep(Duration::from_millis(10 * round.min(25) as u64)).await;
             }

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::{Call, Lane};
 use crate::hook::{self, Reference, Resolver};
 use crate::runtime::{self, Work};
+use crate::wire::json;
 use crate::{Delivery, Error, ErrorKind, Hook, Json, Observer, Result};
 
 /// A host that is this far behind loses notices rather than filling memory. Calls and results are always queued.
@@ -110,12 +111,22 @@ impl Resolver for Lanes {
 
 /// Reads options or arguments, whose callbacks go to `lanes`.
 pub(super) fn read<T: DeserializeOwned>(text: &str, lanes: &[Lane]) -> Result<T> {
-    let text = crate::wire::json::checked(if text.is_empty() { "{}" } else { text })?;
+    let text = json::checked(if text.is_empty() { "{}" } else { text })?;
     hook::resolving(Rc::new(Lanes(lanes.to_vec())), || serde_json::from_str(&text)).map_err(|error| {
-        // The position is in text that the user never saw.
-        let message = error.to_string();
-        Error::invalid(message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message))
+        // The position is in text that the user never saw, so it is given as the option's name.
+        let (message, path) =
+            (error.to_string(), path_to(&text, text.as_ptr() as usize + error.column().saturating_sub(1)));
+        let error = Error::invalid(message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message));
+        if path.is_empty() { error } else { error.context(path.join(".")) }
     })
+}
+
+/// The names of the members of `object` that hold the byte at `address`, but none below a map whose keys may be secrets.
+fn path_to(object: &str, address: usize) -> Vec<String> {
+    let holds = |value: &str| (value.as_ptr() as usize..value.as_ptr() as usize + value.len()).contains(&address);
+    let Some((name, value)) = json::members(object).find(|(_, value)| holds(value)) else { return Vec::new() };
+    let below = if name == "tokens" { Vec::new() } else { path_to(value, address) };
+    [vec![name.into_owned()], below].concat()
 }
 
 /// Declares a variable for each member of a command's arguments, and returns an error if they do not fit.

@@ -7,10 +7,13 @@ use jsonschema::{PatternOptions, Validator};
 use serde_json::{Map, Value};
 
 use crate::wire::json::{self, Json, Object};
+use crate::wire::scan::Scanner;
 use crate::{Error, Result};
 
 /// Problems named in one message.
 const PROBLEMS: usize = 5;
+/// How deep a value may be for its problems with a recursive schema to be listed one by one.
+const EXPLAINED_DEPTH: usize = 6;
 /// Steps that one pattern may backtrack for one value.
 const BACKTRACK_LIMIT: usize = 100_000;
 /// Subschemas that a schema may have once its references are followed. Past it, checking could take exponential time.
@@ -46,6 +49,13 @@ impl Schema {
         self.compiled.get_or_init(compile).as_ref().map_err(|error| error.clone().context("the schema cannot be used"))
     }
 
+    /// The verdict takes linear time, but listing the reasons tries every branch of a recursive union at every level.
+    fn can_explain(&self, value: &str) -> bool {
+        let mut scanner = Scanner::new(value, EXPLAINED_DEPTH);
+        let recursive = |plain: Json| plain.as_str().contains("$ref\"") || plain.as_str().contains("Ref\":");
+        scanner.value().is_ok() && !(scanner.too_deep && plain(&self.text).map_or(true, recursive))
+    }
+
     /// What is wrong with `value`, naming each field and what was expected but no value. `Err` if the schema is at fault.
     pub fn problems(&self, value: &str) -> Result<Option<String>> {
         let validator = self.validator()?;
@@ -55,6 +65,10 @@ impl Schema {
         };
         if validator.is_valid(document.root()) {
             return Ok(None);
+        }
+        if !self.can_explain(value) {
+            let fields: Vec<_> = json::members(value).take(PROBLEMS).map(|(name, _)| format!("{name:.100}")).collect();
+            return Ok(Some(format!("something nested in {} does not match the schema", fields.join(" or "))));
         }
         let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
             "" => format!("{:.300}", error.masked().to_string()),
@@ -71,6 +85,7 @@ impl Schema {
     /// Arguments that pass, if those that fail are strings that hold the right JSON, or are empty and optional.
     pub fn repair(&self, arguments: &str) -> Option<Json> {
         json::members(arguments).any(|(_, value)| value.starts_with('"')).then_some(())?;
+        self.can_explain(arguments).then_some(())?;
         let document = JsonText::parse(arguments.as_bytes()).ok()?;
         let failing: std::collections::HashSet<String> = self
             .validator()

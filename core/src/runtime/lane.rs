@@ -403,9 +403,11 @@ impl<E: Work> Lane<E> {
     pub fn excuse(&self, waiting: bool) {
         let mut state = self.0.lock();
         state.excused = if waiting { state.excused + 1 } else { state.excused.saturating_sub(1) };
-        if waiting && !self.0.polled && state.leader == Leader::None && state.coming == 0 {
+        if waiting && !self.0.polled && state.coming == 0 {
             state.fresh = None;
-            state.unpark();
+            // Another thread must read the answer, and may now take what the pool had no room for.
+            let _ = state.leader != Leader::None && (state.queue.is_empty() || self.0.interrupt(&mut state))
+                || state.unpark();
         }
     }
 

@@ -9,7 +9,7 @@ use super::entry::{Kind, Registered, TaskStart, TaskSupport};
 use super::job::{Job, Setup};
 use super::round::Incoming;
 use super::seal::{Binding, Sealed};
-use super::{Call, Core, Reply, ask, guards, reply};
+use super::{Call, Core, Reply, ask, guards, replicas, reply};
 use crate::audit::Outcome;
 use crate::protocol::types::ListKind;
 use crate::protocol::{headers, question};
@@ -78,19 +78,17 @@ fn checked(
     }
     let mut setup = Setup { arguments, ..Setup::default() };
     let binding = Binding { subject: incoming.origin.subject(), method: incoming.method, name, arguments: given };
-    match params
-        .request_state
-        .filter(|_| modern)
-        .map(|state| core.sealer().open(&json::string(state).unwrap_or_default(), &binding))
-        .transpose()?
-    {
-        Some(Sealed::Parked { ticket }) => return ask::resume(core, incoming, ticket),
-        Some(Sealed::Replay { answers, asked }) => {
+    let state = params.request_state.filter(|_| modern).map(|state| json::string(state).unwrap_or_default());
+    match state.map(|state| replicas::open_state(core, incoming, &state, &binding)).transpose()? {
+        Some(None) => return Ok(()),
+        Some(Some(Sealed::Parked { ticket })) => return ask::resume(core, incoming, ticket),
+        Some(Some(Sealed::Replay { answers, asked })) => {
             setup.answers = Some(ask::replayed(&answers, &asked, params.input_responses))
         }
-        Some(Sealed::Own { state }) => setup.own_state = Some(state),
-        // Later rounds belong to a call that has been counted.
-        None => entry.guards.check_rate(&entry, incoming.origin)?,
+        Some(Some(Sealed::Own { state })) => setup.own_state = Some(state),
+        // Only the first round of a call is counted.
+        None if replicas::shared_rate(core, incoming, &entry)? => return Ok(()),
+        None => {}
     }
     if setup.arguments.is_none() {
         setup.arguments = check_arguments(core, &entry, given)?;
@@ -193,7 +191,9 @@ pub(super) fn run(
     arguments: Option<Json>,
 ) -> Result<()> {
     check_scopes(incoming, &entry)?;
-    entry.guards.check_rate(&entry, incoming.origin)?;
+    if replicas::shared_rate(core, incoming, &entry)? {
+        return Ok(());
+    }
     start(core, incoming, entry, Setup { arguments, ..Setup::default() })
 }
 

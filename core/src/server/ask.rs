@@ -14,14 +14,14 @@ use super::entry::Kind;
 use super::job::{Job, Place, State};
 use super::round::{Incoming, Round};
 use super::seal::{Binding, Sealed};
-use super::session::{self, client_gone};
+use super::session::client_gone;
 use super::{Call, Core, Reply};
 use crate::audit::Outcome;
 use crate::protocol::question::Question;
 use crate::protocol::types;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::write;
-use crate::{Error, ErrorKind, Result, code, runtime};
+use crate::{Error, ErrorKind, Result, code, random, runtime};
 
 /// Rounds of an author's own `input_required` that are played out here, so that one that never settles still ends.
 const MAX_OWN_ROUNDS: usize = 100;
@@ -109,7 +109,7 @@ fn input_required(job: &Job, requests: Option<&str>, state: &Sealed) -> Json {
     Object::new()
         .text("resultType", "input_required")
         .maybe_raw("inputRequests", requests)
-        .text("requestState", &core.sealer().seal(state, &binding, core.options.question_timeout))
+        .text("requestState", &core.tag(core.sealer().seal(state, &binding, core.options.question_timeout)))
         .raw("_meta", core.result_meta.as_str())
         .end()
 }
@@ -120,7 +120,7 @@ fn present(job: &Arc<Job>, mut state: MutexGuard<'_, State>) {
     match (&state.place, requests) {
         (Place::Task(task), requests) => task.show(core, requests),
         (Place::Attached(round), Some(requests)) => {
-            let (round, ticket) = (round.clone(), core.ticket());
+            let (round, ticket) = (round.clone(), random::number());
             let (cancel_timer, cancelled) = oneshot::channel();
             core.parked.0.lock().insert(ticket, (Spot::Waiting(job.clone()), cancel_timer));
             state.place = Place::Parked(ticket);
@@ -221,17 +221,24 @@ pub(super) fn own_round(call: &Call, result: &Json) {
         Ok(questions) => questions,
         Err(error) => return call.finish(Reply::Error(error)),
     };
-    let (job, state) = (&call.job, call.job.state.lock());
-    if let Some(round) = stateless(job, &state).cloned() {
-        job.claim(state, false);
-        job.release();
-        return round
-            .answer(input_required(job, requests, &Sealed::Own { state: own_state.unwrap_or_default() }).as_str());
-    }
-    drop(state);
-    // This client cannot carry the state, so the round is played out here and the handler is run again.
-    let call = call.clone();
+    let (call, requests) = (call.clone(), requests.map(str::to_owned));
     runtime::run(async move {
+        let job = &call.job;
+        if job.first.revision.is_modern()
+            && let Err(error) = job.core.share_key().await
+        {
+            return call.finish(Reply::Error(error));
+        }
+        {
+            let state = job.state.lock();
+            if let Some(round) = stateless(job, &state).cloned() {
+                job.claim(state, false);
+                job.release();
+                let sealed = Sealed::Own { state: own_state.unwrap_or_default() };
+                return round.answer(input_required(job, requests.as_deref(), &sealed).as_str());
+            }
+        }
+        // This client cannot carry the state, so the round is played out here and the handler is run again.
         let next = call.ask(questions).await.and_then(|answers| {
             let mut state = call.job.state.lock();
             let own = &mut state.questions.get_or_insert_default().own;
@@ -315,7 +322,7 @@ async fn request(job: &Job, question: &Question) -> Result<Json> {
             }
         }
     }
-    let (round, id) = (&*job.first, job.core.ticket());
+    let (round, id) = (&*job.first, random::number());
     let (answer, _withdraw) = (round.origin.session.expect_answer(id), Withdraw(round, id));
     let params = question.legacy_params(round.revision, &id.to_string());
     if !round.origin.sink.send(write::request(Some(id), &question.method, params.as_str())) {
@@ -341,6 +348,7 @@ impl Call {
                     .await
                     .ok_or_else(|| unanswered(&job.core))?;
             }
+            job.core.share_key().await?;
             let mut answers = Vec::new();
             for answer in post(job, questions)? {
                 answers.push(match answer {
@@ -383,9 +391,12 @@ impl Call {
 }
 
 impl Core {
-    /// A number for a parked handler or a question.
-    fn ticket(&self) -> u64 {
-        session::serial()
+    /// The retry may come to another replica, which must then be able to open what this one seals.
+    async fn share_key(self: &Arc<Self>) -> Result<()> {
+        match self.replicas() {
+            Some(replicas) => replicas.share_key(self).await,
+            None => Ok(()),
+        }
     }
 
     fn check_room_to_wait(&self) -> Result<()> {

@@ -73,6 +73,12 @@ impl Call {
 
     /// The number that the binding gave for the ambient context of this request, or 0.
     pub fn context(&self) -> u64 {
+        if self.job.entry.options.confirm.is_some()
+            && let Place::Attached(round) = &self.job.state.lock().place
+        {
+            // The handler starts in the request that brought the confirmation.
+            return round.origin.context;
+        }
         self.job.first.origin.context
     }
 
@@ -204,7 +210,9 @@ impl Call {
 
     /// Closes a resumable HTTP stream early; the client comes back for the rest. Elsewhere it does nothing.
     pub fn close_stream(&self) {
-        self.job.first.origin.sink.close_stream();
+        if self.revision().takes_priming_events() {
+            self.job.first.origin.sink.close_stream();
+        }
     }
 
     /// Answers the request with a task, and goes on as that task. `None` if the client takes no tasks.
@@ -215,7 +223,8 @@ impl Call {
     /// Reads one of this server's resources, as this caller.
     pub async fn read_resource(&self, uri: &str) -> Result<Json> {
         let params = Object::new().text("uri", uri).maybe_raw("_meta", self.meta()).end();
-        nested::request(&self.job, "resources/read", params.as_str(), u64::MAX, self.context()).await
+        nested::request(&self.job, "resources/read", params.as_str(), super::session::Nested::INNERMOST, self.context())
+            .await
     }
 
     /// For middleware: passes the request on, with other params if given, and returns its result.

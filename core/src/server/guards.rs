@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -47,7 +48,18 @@ impl Drop for Permit {
     }
 }
 
-pub(super) fn too_often(entry: &Registered, limit: super::RateLimit, wait: std::time::Duration) -> Error {
+/// Takes `cost` from an allowance of `budget` that will be whole again at `whole_at`, or says how long to wait.
+pub(crate) fn spend(whole_at: &mut Instant, cost: Duration, budget: Duration) -> Option<Duration> {
+    let now = Instant::now();
+    let next = now.max(*whole_at) + cost;
+    if next > now + budget {
+        return Some(next - (now + budget));
+    }
+    *whole_at = next;
+    None
+}
+
+pub(super) fn too_often(entry: &Registered, limit: super::RateLimit, wait: Duration) -> Error {
     let message = format!(
         "{} is called too often: its rate_limit is {} in {:?}; try again in {:.1} s",
         entry.name,
@@ -68,13 +80,8 @@ impl Guards {
             let left = rates.len();
             rates.reserve(left);
         }
-        let whole_at = rates.entry(origin.caller()).or_insert(now);
-        let next = now.max(*whole_at) + limit.per / limit.calls.get();
-        if next > now + limit.per {
-            return Err(too_often(entry, limit, next - (now + limit.per)));
-        }
-        *whole_at = next;
-        Ok(())
+        let wait = spend(rates.entry(origin.caller()).or_insert(now), limit.cost(), limit.per);
+        wait.map_or(Ok(()), |wait| Err(too_often(entry, limit, wait)))
     }
 
     pub fn take_permit(&self, entry: &Registered, origin: &Origin) -> Result<Option<Permit>> {

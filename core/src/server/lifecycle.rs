@@ -78,11 +78,11 @@ impl Core {
         !self.lifecycle.phase.borrow().is_multiple_of(PHASES)
     }
 
-    /// Whether any client is waiting for a response.
+    /// Whether any client is waiting for a response. Among replicas, a parked call or a task can still be reached too.
     fn is_answering(&self) -> bool {
         let jobs: Vec<_> = self.jobs.lock().values().cloned().collect();
         Arc::strong_count(&self.lifecycle.intake) > 1
-            || jobs.iter().any(|job| matches!(job.state.lock().place, Place::Attached(_)))
+            || jobs.iter().any(|job| self.store.is_some() || matches!(job.state.lock().place, Place::Attached(_)))
     }
 
     async fn shut_down(&self, time: Duration) {
@@ -100,6 +100,9 @@ impl Core {
         self.listeners.close_all();
         lifecycle.phase.send_modify(|phase| *phase += 1);
         settle(CLOSING_TIME, || Arc::strong_count(&lifecycle.duties) == 1).await;
+        if let Some(replicas) = self.replicas.get() {
+            runtime::timeout(CLOSING_TIME, replicas.flush()).await;
+        }
         runtime::stderr::flush().await;
         lifecycle.phase.send_modify(|phase| *phase += 1);
     }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::replicas::Note;
 use super::round::Incoming;
 use super::session::{self, Key, Session, Sink};
-use super::{Core, admit};
+use super::{Core, admit, tasks};
 use crate::protocol::question;
 use crate::protocol::types::{self, Filter, ListKind};
 use crate::wire::envelope::META_SUBSCRIPTION;
-use crate::wire::json::{self, Object};
+use crate::wire::json;
 use crate::wire::write;
 use crate::{Error, Result, code, runtime};
 
@@ -139,8 +140,17 @@ impl Listeners {
         modern.into_iter().for_each(|number| self.close(number));
     }
 
-    /// Sends a notification with these members to everyone who listens for it.
-    pub fn publish(&self, method: &'static str, subject: &str, members: &str) {
+    /// Says that everything may have changed, after a time in which news from other replicas could not arrive.
+    pub fn publish_everything(&self) {
+        list_topics(&Filter::lists()).for_each(|(method, _)| self.publish_here(method, "", ""));
+        self.resources().iter().for_each(|uri| self.publish_here(types::RESOURCE_UPDATED, uri, &uri_member(uri)));
+    }
+
+    /// Sends a notification with these members to everyone on this replica who listens for it.
+    pub fn publish_here(&self, method: &str, subject: &str, members: &str) {
+        let methods =
+            ListKind::ALL.map(ListKind::changed).into_iter().chain([types::RESOURCE_UPDATED, types::TASK_CHANGED]);
+        let Some(method) = { methods }.find(|known| *known == method) else { return };
         let mut start = write::open_request(None, method, members.len());
         start.push_str(members);
         let mut behind = Vec::new();
@@ -162,10 +172,45 @@ impl Listeners {
 }
 
 impl Core {
+    /// Tells the listeners on every replica.
+    pub(super) fn publish(&self, method: &str, subject: &str, members: &str) {
+        self.listeners.publish_here(method, subject, members);
+        if let Some(replicas) = self.replicas.get() {
+            replicas.tell_later(
+                None,
+                &Note::Changed { method: method.into(), subject: subject.into(), members: members.into() },
+            );
+        }
+    }
+
+    pub(crate) fn set_subscription(&self, session: &Session, uri: String, wanted: bool) -> Result<()> {
+        if let Some(number) = enrol(self, session) {
+            let table = &mut *self.listeners.table.lock();
+            self.check_room_to_listen(table, usize::from(wanted))?;
+            self.listeners.set(table, number, (types::RESOURCE_UPDATED, uri), wanted);
+        }
+        Ok(())
+    }
+
+    /// Gives a session what another replica has settled with its client.
+    #[cfg(feature = "http")]
+    pub(crate) fn restore_session(
+        &self,
+        session: &Session,
+        handshake: session::Handshake,
+        log_level: Option<types::LogLevel>,
+    ) {
+        let mut state = session.state.lock();
+        state.handshake.get_or_insert_with(|| Arc::new(handshake));
+        state.log_level = log_level;
+        drop(state);
+        enrol(self, session);
+    }
+
     pub(super) fn list_changed(self: &Arc<Self>, list: ListKind) {
         let method = list.changed();
         let mut table = self.listeners.table.lock();
-        if !table.topics.contains_key(&(method, String::new())) {
+        if !table.topics.contains_key(&(method, String::new())) && self.replicas.get().is_none() {
             return;
         }
         if let Some(again) = table.quiet.get_mut(method) {
@@ -173,7 +218,7 @@ impl Core {
         }
         table.quiet.insert(method, false);
         drop(table);
-        self.listeners.publish(method, "", "");
+        self.publish(method, "", "");
         let core = self.clone();
         runtime::spawn(async move {
             runtime::sleep(COALESCE).await;
@@ -198,7 +243,7 @@ impl Core {
 }
 
 /// `subscriptions/listen`.
-pub(super) fn open(core: &Core, incoming: &Incoming<'_>) -> Result<()> {
+pub(super) fn open(core: &Arc<Core>, incoming: &Incoming<'_>) -> Result<()> {
     let (origin, id) = (incoming.origin, incoming.id.unwrap_or_default());
     let filter = json::member(incoming.params.raw, "notifications").unwrap_or("null");
     let mut filter: Filter = serde_json::from_str(filter)
@@ -210,10 +255,17 @@ pub(super) fn open(core: &Core, incoming: &Incoming<'_>) -> Result<()> {
         &core.listeners.table.lock(),
         1 + filter.task_ids.len() + filter.resource_subscriptions.len(),
     )?;
-    filter.task_ids.retain(|task| core.tasks.get(task, origin.subject()).is_some());
+    let elsewhere = |task| core.replicas().is_some_and(|replicas| replicas.foreign_owner(task).is_some());
+    let known: Vec<_> = filter
+        .task_ids
+        .iter()
+        .filter(|task| elsewhere(task) || core.tasks.get(task, origin.subject()).is_some())
+        .cloned()
+        .collect();
+    filter.task_ids = known;
     filter.resource_subscriptions.retain(|uri| !uri.is_empty() && core.check_may_watch(incoming, uri).is_ok());
     let resources = filter.resource_subscriptions.iter().map(|uri| (types::RESOURCE_UPDATED, uri.clone()));
-    let tasks = filter.task_ids.iter().map(|task| (types::TASK_CHANGED, task.clone()));
+    let tasks = filter.task_ids.iter().map(|task| (types::TASK_CHANGED, tasks::topic(task, origin.subject())));
 
     let (number, mut session) = (session::serial(), origin.session.state.lock());
     if session.closed || session.listeners.contains_key(&Key::of(id)) {
@@ -257,14 +309,17 @@ pub(super) fn subscribe(core: &Core, incoming: &Incoming<'_>) -> Result<()> {
     if wanted {
         core.check_may_watch(incoming, &uri)?;
     }
-    if let Some(number) = enrol(core, &incoming.origin.session) {
-        let table = &mut *core.listeners.table.lock();
-        core.check_room_to_listen(table, usize::from(wanted))?;
-        core.listeners.set(table, number, (types::RESOURCE_UPDATED, uri.into_owned()), wanted);
-    }
-    Ok(incoming.answer(core, ""))
+    core.set_subscription(&incoming.origin.session, uri.into_owned(), wanted)?;
+    incoming.answer(core, "");
+    Ok(())
 }
 
-pub(super) fn resource_updated(core: &Core, uri: &str) {
-    core.listeners.publish(types::RESOURCE_UPDATED, uri, write::inside(Object::new().text("uri", uri).end().as_str()));
+fn uri_member(uri: &str) -> String {
+    format!("\"uri\":{}", crate::Json::of(uri))
+}
+
+pub(super) fn resource_updated(core: &Arc<Core>, uri: &str) {
+    // A process that serves nobody may still have news for the replicas that do.
+    core.replicas();
+    core.publish(types::RESOURCE_UPDATED, uri, &uri_member(uri));
 }

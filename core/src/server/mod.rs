@@ -16,6 +16,7 @@ mod listen;
 mod metrics;
 mod nested;
 mod options;
+mod replicas;
 mod reply;
 mod round;
 #[doc(hidden)]
@@ -33,15 +34,19 @@ pub use self::admit::resource_not_found;
 pub use self::call::Call;
 pub(crate) use self::entry::Registered;
 pub use self::entry::{Completer, Entry, Handler, Kind, TaskStart, TaskSupport};
+pub(crate) use self::guards::spend;
 #[cfg(feature = "http")]
 pub(crate) use self::lifecycle::Duty;
 pub(crate) use self::lifecycle::settle;
 pub use self::options::{CacheHint, CacheScope, RateLimit, ServerOptions, ShowErrors};
+#[cfg(feature = "http")]
+pub(crate) use self::replicas::{Note, Replicas};
 pub use self::reply::Reply;
 #[cfg(feature = "http")]
-pub(crate) use self::session::{Carrier, Session};
+pub(crate) use self::session::{Carrier, Handshake, Session};
 pub(crate) use self::session::{Origin, Sink};
 use crate::audit::Audit;
+use crate::store::{self, Store};
 use crate::wire::envelope::META_SERVER;
 use crate::wire::json::{Json, Object};
 use crate::{Error, Result};
@@ -72,15 +77,25 @@ pub(crate) struct Core {
     tasks: tasks::Tasks,
     listeners: listen::Listeners,
     sealer: OnceLock<seal::Sealer>,
+    store: Option<Arc<dyn Store>>,
+    replicas: OnceLock<Arc<replicas::Replicas>>,
     audit: Option<Audit>,
     noise: Mutex<guards::Throttle>,
     lifecycle: lifecycle::Lifecycle,
 }
 
 impl Core {
-    /// Made on first use, so that workers forked from one parent do not take each other's tickets for their own.
-    fn sealer(&self) -> &seal::Sealer {
-        self.sealer.get_or_init(|| seal::Sealer::new(&self.options.state_keys))
+    /// Made on first use, so that workers forked from one parent have keys of their own.
+    fn sealer(self: &Arc<Self>) -> &seal::Sealer {
+        self.sealer.get_or_init(|| match self.replicas().filter(|_| self.options.state_keys.is_empty()) {
+            Some(replicas) => seal::Sealer::new(std::slice::from_ref(&replicas.secret)),
+            None => seal::Sealer::new(&self.options.state_keys),
+        })
+    }
+
+    /// `name`, marked as this replica's if there are others.
+    fn tag(self: &Arc<Self>, name: String) -> String {
+        self.replicas().map(|replicas| replicas.tag(&name)).unwrap_or(name)
     }
 
     /// This server's one `T`.
@@ -103,7 +118,7 @@ impl Core {
 impl Server {
     /// A server with default options. It starts no thread and opens nothing.
     pub fn new(name: impl Into<String>) -> Self {
-        Self::assemble(ServerOptions { name: name.into(), ..ServerOptions::default() }, None)
+        Self::assemble(ServerOptions { name: name.into(), ..ServerOptions::default() }, None, None)
     }
 
     pub fn with_options(options: ServerOptions) -> Result<Self> {
@@ -113,13 +128,16 @@ impl Server {
         if options.state_keys.iter().any(|key| key.len() < 16) {
             return Err(Error::invalid("each of state_keys must be a random secret of at least 16 characters"));
         }
+        #[cfg(feature = "auth")]
+        options.auth.iter().try_for_each(|auth| auth.check(options.public_url.as_deref()))?;
         crate::wire::scan::check_depth(options.max_depth)?;
         let audit =
             options.audit.as_ref().map(|target| Audit::open(target, options.audit_arguments, options.on_log.clone()));
-        Ok(Self::assemble(options, audit.transpose()?))
+        let store = options.store.as_deref().map(store::open);
+        Ok(Self::assemble(options, audit.transpose()?, store.transpose()?))
     }
 
-    fn assemble(options: ServerOptions, audit: Option<Audit>) -> Self {
+    fn assemble(options: ServerOptions, audit: Option<Audit>, store: Option<Arc<dyn Store>>) -> Self {
         let brief = || Object::new().text("name", &options.name).text("version", &options.version);
         let info = brief()
             .maybe_text("title", options.title.as_deref())
@@ -143,6 +161,8 @@ impl Server {
             tasks: tasks::Tasks::default(),
             listeners: listen::Listeners::new(),
             sealer: OnceLock::new(),
+            store,
+            replicas: OnceLock::new(),
             audit,
             noise: Mutex::default(),
             lifecycle: lifecycle::Lifecycle::default(),

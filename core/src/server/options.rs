@@ -46,6 +46,9 @@ pub struct ServerOptions {
     pub audit: Option<AuditTarget>,
     pub audit_arguments: bool,
     pub on_log: Logger,
+    /// A Redis or Valkey URL, shared by all replicas.
+    pub store: Option<String>,
+    pub store_prefix: String,
     /// Secrets that seal `requestState`, newest first. By default each process makes its own.
     pub state_keys: Vec<String>,
 
@@ -99,6 +102,8 @@ impl Default for ServerOptions {
             audit: None,
             audit_arguments: false,
             on_log: Logger::default(),
+            store: None,
+            store_prefix: "ferrule".into(),
             state_keys: Vec::new(),
             max_message_size: MAX_MESSAGE_SIZE,
             max_depth: MAX_DEPTH,
@@ -150,6 +155,13 @@ pub struct RateLimit {
     pub calls: std::num::NonZeroU32,
     #[serde(deserialize_with = "seconds::required")]
     pub per: Duration,
+}
+
+impl RateLimit {
+    /// The share of the allowance that one call takes.
+    pub(super) fn cost(&self) -> Duration {
+        self.per / self.calls.get()
+    }
 }
 
 /// Which unexpected errors may show their message to the caller. Messages often carry keys and paths.

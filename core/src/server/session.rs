@@ -58,6 +58,13 @@ pub(crate) struct Nested {
     pub key: u64,
 }
 
+impl Nested {
+    /// Past all middleware.
+    pub const INNERMOST: u64 = u64::MAX - 1;
+    /// Past all middleware, and counted against a rate limit that replicas share.
+    pub const DETOURED: u64 = u64::MAX;
+}
+
 impl Origin {
     /// A connection with one way back for everything.
     pub fn connection(sink: Arc<dyn Sink>, in_process: bool) -> Self {
@@ -130,7 +137,7 @@ pub(crate) struct Session {
     pub(super) state: Mutex<State>,
 }
 
-/// Numbers sessions, calls and questions.
+/// Numbers sessions, calls and listeners.
 pub(super) fn serial() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
@@ -147,6 +154,11 @@ impl Session {
 
     pub fn handshake(&self) -> Option<Arc<Handshake>> {
         self.state.lock().handshake.clone()
+    }
+
+    #[cfg(feature = "http")]
+    pub fn log_level(&self) -> Option<LogLevel> {
+        self.state.lock().log_level
     }
 
     pub fn has_calls(&self) -> bool {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::job::{Job, Place};
 use super::round::Incoming;
-use super::{Core, ask};
+use super::{Core, ask, replicas};
 use crate::audit::Outcome;
 use crate::protocol::{question, types};
 use crate::wire::json::{self, Json, Object};
@@ -25,6 +25,12 @@ struct Status {
     updated: SystemTime,
 }
 
+impl Status {
+    fn has_ended(&self) -> bool {
+        !matches!(self.name, "working" | "input_required")
+    }
+}
+
 pub(super) struct Task {
     pub id: String,
     subject: Option<String>,
@@ -39,6 +45,11 @@ pub(super) struct Tasks(Mutex<HashMap<String, Arc<Task>>>);
 impl Tasks {
     pub fn len(&self) -> usize {
         self.0.lock().len()
+    }
+
+    pub fn save_all(&self, core: &Core) {
+        let tasks: Vec<_> = self.0.lock().values().cloned().collect();
+        tasks.iter().for_each(|task| task.save(core, &task.status.lock()));
     }
 
     /// Another principal's task is as unknown as one that never was.
@@ -65,7 +76,22 @@ impl Task {
         let mut status = self.status.lock();
         change(&mut status);
         status.updated = SystemTime::now();
-        core.listeners.publish(types::TASK_CHANGED, &self.id, write::inside(self.describe(core, &status).as_str()));
+        if status.has_ended() {
+            self.save(core, &status);
+        }
+        core.publish(
+            types::TASK_CHANGED,
+            &topic(&self.id, self.subject.as_deref()),
+            write::inside(self.describe(core, &status).as_str()),
+        );
+    }
+
+    /// Writes the task to the store, where it outlives this replica.
+    fn save(&self, core: &Core, status: &Status) {
+        let Some(replicas) = core.replicas.get() else { return };
+        let record = Json::of(&(&self.subject, self.describe(core, status), status.has_ended()));
+        let left = core.options.task_ttl.saturating_sub(self.created.elapsed().unwrap_or_default());
+        replicas.put_later(replicas.key("task", &self.id), vec![("task".into(), Some(record.into_string()))], left);
     }
 
     pub fn report(&self, core: &Core, message: String) {
@@ -108,7 +134,7 @@ pub(super) fn start(job: &Arc<Job>) -> Result<Option<String>> {
         Place::Ended => return Err(Error::cancelled()),
         _ => return Ok(None),
     };
-    let (id, now) = (random::token(), SystemTime::now());
+    let (id, now) = (core.tag(random::token()), SystemTime::now());
     let status = Mutex::new(Status { name: "working", message: None, detail: None, updated: now });
     let task = Arc::new(Task {
         id: id.clone(),
@@ -124,6 +150,7 @@ pub(super) fn start(job: &Arc<Job>) -> Result<Option<String>> {
     tasks.insert(id.clone(), task.clone());
     drop(tasks);
     let created = task.describe(core, &task.status.lock());
+    task.save(core, &task.status.lock());
     state.place = Place::Task(task);
     drop(state);
     round.answer(
@@ -149,12 +176,13 @@ pub(super) fn start(job: &Arc<Job>) -> Result<Option<String>> {
 }
 
 /// `tasks/get`, `tasks/update` and `tasks/cancel`.
-pub(super) fn request(core: &Core, incoming: &Incoming<'_>) -> Result<()> {
+pub(super) fn request(core: &Arc<Core>, incoming: &Incoming<'_>) -> Result<()> {
     question::require_tasks(incoming.capabilities())?;
     let id = incoming.params.task_id.and_then(json::string).unwrap_or_default();
-    let task = core.tasks.get(&id, incoming.origin.subject()).ok_or_else(|| {
-        Error::invalid_params(format!("Unknown task {id:.100}: it has expired, or belongs to another server process (several workers need a shared store)"))
-    })?;
+    if replicas::foreign_task(core, incoming, &id)? {
+        return Ok(());
+    }
+    let task = core.tasks.get(&id, incoming.origin.subject()).ok_or_else(|| unknown(&id))?;
     match (incoming.method, task.job.upgrade()) {
         ("tasks/get", _) => {
             let described = task.describe(core, &task.status.lock());
@@ -165,4 +193,31 @@ pub(super) fn request(core: &Core, incoming: &Incoming<'_>) -> Result<()> {
         (_, None) => {}
     }
     Ok(incoming.answer(core, ""))
+}
+
+pub(super) fn unknown(id: &str) -> Error {
+    Error::invalid_params(format!(
+        "Unknown task {id:.100}: it has expired, or belongs to another server process (several workers need a shared store)"
+    ))
+}
+
+/// What listeners of a task subscribe to. The principal is part of it, so nobody else can hear of the task.
+pub(super) fn topic(id: &str, subject: Option<&str>) -> String {
+    Json::of(&(id, subject)).into_string()
+}
+
+/// The task in a store's record, if it is this principal's, and whether it has ended.
+pub(super) fn stored(record: HashMap<String, String>, subject: Option<&str>) -> Option<(Json, bool)> {
+    let (owner, task, ended): (Option<String>, Json, bool) = serde_json::from_str(record.get("task")?).ok()?;
+    (owner.as_deref() == subject).then_some((task, ended))
+}
+
+/// A task that was still running when its replica went.
+pub(super) fn orphaned(task: &Json) -> Json {
+    let error = Error::rpc(
+        crate::code::INTERNAL_ERROR,
+        "The replica that was running this task is gone; the task may have run in part",
+    );
+    let failed = Object::from(task.as_str(), &["status", "statusMessage", "inputRequests"]).text("status", "failed");
+    failed.text("statusMessage", error.message()).raw("error", error.to_wire().as_str()).end()
 }

@@ -8,9 +8,13 @@ mod bearer;
 mod endpoint;
 mod listener;
 mod message;
+mod route;
 mod sessions;
+mod shared_sessions;
 mod sites;
+mod sse;
 mod stream;
+mod streamable;
 #[cfg(feature = "tls")]
 mod tls;
 

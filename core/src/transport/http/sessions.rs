@@ -1,8 +1,8 @@
 //! Legacy HTTP sessions: their ids, their resumable streams, and their expiry.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -17,21 +17,44 @@ const KEPT_UNDELIVERED: usize = 256;
 
 /// The stream for what belongs to no request. It is made when first needed, as most sessions never use it.
 pub(super) struct Outlet {
-    stream: OnceLock<Arc<Stream>>,
+    stream: Mutex<Option<Arc<Stream>>>,
     max_buffered: usize,
     /// On the HTTP+SSE transport it carries the responses too, and cannot be resumed.
     pub carries_all: bool,
+    /// Among replicas it exists only where the client has last opened it.
+    shared: bool,
+}
+
+/// A number that no other stream of the session has, on any replica.
+fn stream_number(shared: bool, local: u64) -> u64 {
+    if shared { random::number() } else { local }
 }
 
 impl Outlet {
-    pub fn stream(&self) -> &Arc<Stream> {
-        self.stream.get_or_init(|| Stream::new(self.max_buffered, true, (!self.carries_all).then_some(0)))
+    pub fn stream(&self) -> Arc<Stream> {
+        let number = || (!self.carries_all).then(|| stream_number(self.shared, 0) * 2);
+        self.stream.lock().get_or_insert_with(|| Stream::new(self.max_buffered, true, number())).clone()
+    }
+
+    fn existing(&self) -> Option<Arc<Stream>> {
+        self.stream.lock().clone()
+    }
+
+    /// Ends the stream here.
+    pub fn stand_down(&self) {
+        let stream = self.stream.lock().take();
+        stream.inspect(|stream| stream.abandon());
+    }
+
+    pub fn renew(&self) -> Arc<Stream> {
+        self.stand_down();
+        self.stream()
     }
 }
 
 impl Sink for Outlet {
     fn send(&self, message: String) -> bool {
-        self.stream().offer(message)
+        self.existing().or_else(|| (!self.shared).then(|| self.stream())).is_some_and(|stream| stream.offer(message))
     }
 
     fn reply(&self, message: String, _: Option<&Error>, _: bool) {
@@ -50,21 +73,35 @@ pub(super) struct HttpSession {
 }
 
 impl HttpSession {
-    pub fn new(core: &Core, subject: Option<&str>, carries_all: bool) -> Arc<Self> {
-        let outlet = Arc::new(Outlet { stream: OnceLock::new(), max_buffered: core.options.max_buffered, carries_all });
+    pub fn new(core: &Arc<Core>, subject: Option<&str>, carries_all: bool) -> Arc<Self> {
+        // An HTTP+SSE session stays with its stream, so its id says where that is.
+        let id = core
+            .replicas()
+            .filter(|_| carries_all)
+            .map_or_else(random::token, |replicas| replicas.tag(&random::token()));
+        Self::with_id(id, core, subject, carries_all)
+    }
+
+    pub fn with_id(id: String, core: &Arc<Core>, subject: Option<&str>, carries_all: bool) -> Arc<Self> {
+        let (max_buffered, shared) = (core.options.max_buffered, core.replicas().is_some());
+        let outlet = Arc::new(Outlet { stream: Mutex::default(), max_buffered, carries_all, shared });
         Arc::new(Self {
-            id: random::token(),
+            id,
             session: Arc::new(Session::new(Some(outlet.clone()))),
             outlet,
             subject: subject.map(str::to_owned),
             streams: Mutex::default(),
-            next_stream: AtomicU64::new(1),
+            next_stream: AtomicU64::new(0),
             seen: Mutex::new(Instant::now()),
         })
     }
 
+    pub fn belongs_to(&self, subject: Option<&str>) -> bool {
+        self.subject.as_deref() == subject
+    }
+
     pub fn next_stream(&self) -> u64 {
-        self.next_stream.fetch_add(1, Ordering::Relaxed)
+        stream_number(self.outlet.shared, self.next_stream.fetch_add(1, Ordering::Relaxed)) * 2 + 1
     }
 
     /// Makes a stream findable by `Last-Event-ID`.
@@ -88,15 +125,12 @@ impl HttpSession {
     }
 
     pub fn find(&self, number: u64) -> Option<Arc<Stream>> {
-        match number {
-            0 => Some(self.outlet.stream().clone()),
-            _ => self.streams.lock().iter().find(|stream| stream.number == Some(number)).cloned(),
-        }
+        self.streams.lock().iter().cloned().chain(self.outlet.existing()).find(|stream| stream.number == Some(number))
     }
 
     /// When it was last used; `None` while it has live work.
     fn idle_since(&self) -> Option<Instant> {
-        let live = self.session.has_calls() || self.outlet.stream.get().is_some_and(|stream| stream.is_attached());
+        let live = self.session.has_calls() || self.outlet.existing().is_some_and(|stream| stream.is_attached());
         let mut seen = self.seen.lock();
         if live {
             *seen = Instant::now();
@@ -106,7 +140,7 @@ impl HttpSession {
 
     pub fn close(&self, core: &Core) {
         self.session.close(core);
-        self.outlet.stream.get().inspect(|stream| stream.abandon());
+        self.outlet.stand_down();
     }
 }
 
@@ -122,13 +156,17 @@ pub(super) struct Sessions(Mutex<Table>);
 impl Sessions {
     /// Another principal's session is as unknown as one that never was.
     pub fn get(&self, id: &str, subject: Option<&str>) -> Option<Arc<HttpSession>> {
-        let session =
-            self.0.lock().sessions.get(id).filter(|session| session.subject.as_deref() == subject).cloned()?;
+        let session = self.any(id).filter(|session| session.belongs_to(subject))?;
         *session.seen.lock() = Instant::now();
         Some(session)
     }
 
-    pub fn insert(self: &Arc<Self>, core: &Arc<Core>, session: Arc<HttpSession>) -> Result<()> {
+    pub fn any(&self, id: &str) -> Option<Arc<HttpSession>> {
+        self.0.lock().sessions.get(id).cloned()
+    }
+
+    /// Returns the session that has this id now, which is an earlier one if two requests have raced to load it.
+    pub fn insert(self: &Arc<Self>, core: &Arc<Core>, session: Arc<HttpSession>) -> Result<Arc<HttpSession>> {
         let max = core.options.max_sessions;
         if core.sessions.load(Ordering::Relaxed) >= max {
             // Several at once, so that a flood does not pay for a scan with each request.
@@ -140,12 +178,12 @@ impl Sessions {
         if table.sessions.len() >= max {
             return Err(Error::limit("Too many sessions are in use", "max_sessions", max));
         }
-        table.sessions.insert(session.id.clone(), session);
+        let session = table.sessions.entry(session.id.clone()).or_insert(session).clone();
         core.sessions.store(table.sessions.len(), Ordering::Relaxed);
         if !std::mem::replace(&mut table.swept, true) {
             runtime::spawn(self.clone().sweep(core.clone(), core.duty()));
         }
-        Ok(())
+        Ok(session)
     }
 
     pub fn remove(&self, core: &Core, id: &str) {
@@ -179,6 +217,14 @@ impl Sessions {
                     .collect(),
             };
             ended.iter().for_each(|session| self.remove(&core, &session.id));
+            if let Some(replicas) = core.replicas() {
+                // A session that only listens makes no request that would renew its records.
+                for session in self.all().iter().filter(|session| session.outlet.existing().is_some()) {
+                    ["session", "subscriptions"]
+                        .iter()
+                        .for_each(|kind| replicas.put_later(replicas.key(kind, &session.id), Vec::new(), timeout));
+                }
+            }
             let mut table = self.0.lock();
             if table.sessions.is_empty() {
                 return *table = Table::default();

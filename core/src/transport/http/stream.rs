@@ -43,7 +43,11 @@ struct State {
     reader: u64,
     attached: bool,
     waker: Option<Waker>,
+    mirror: Option<Mirror>,
 }
+
+/// Is told each event with its number, and then the end.
+type Mirror = Box<dyn Fn(u64, Option<&str>) + Send>;
 
 pub(super) struct Stream {
     state: Mutex<State>,
@@ -74,8 +78,37 @@ impl Stream {
     }
 
     fn push(state: &mut State, message: String) {
+        let event = state.dropped + state.messages.len() as u64 + 1;
+        state.mirror.as_ref().inspect(|mirror| mirror(event, Some(&message)));
         state.unsent_bytes += message.len();
         state.messages.push_back(message);
+    }
+
+    fn end(state: &mut State) {
+        state.ended = true;
+        state.mirror.take().inspect(|mirror| mirror(0, None));
+    }
+
+    /// A copy of another replica's stream, whose next event follows the one numbered `after`.
+    pub fn continuing(max_buffered: usize, number: u64, after: u64) -> Arc<Self> {
+        let stream = Self::new(max_buffered, true, Some(number));
+        stream.state.lock().dropped = after.min(u64::MAX / 2);
+        stream
+    }
+
+    /// A session's own stream has an even number, and a request's an odd one.
+    pub fn is_outlet(number: u64) -> bool {
+        number.is_multiple_of(2)
+    }
+
+    /// Tells `mirror` of the events that are here and of those to come.
+    pub fn mirror(&self, mirror: Mirror) {
+        let mut state = self.state.lock();
+        state.messages.iter().zip(state.dropped + 1..).for_each(|(message, event)| mirror(event, Some(message)));
+        state.mirror = Some(mirror);
+        if state.ended {
+            Self::end(&mut state);
+        }
     }
 
     pub fn poll_start(&self, context: &mut Context<'_>) -> Poll<Start> {
@@ -176,12 +209,13 @@ impl Sink for Stream {
     fn reply(&self, message: String, error: Option<&Error>, _: bool) {
         self.change(|state| {
             Self::push(state, message);
-            (state.ended, state.error) = (true, error.cloned());
+            Self::end(state);
+            state.error = error.cloned();
         });
     }
 
     fn abandon(&self) {
-        self.change(|state| state.ended = true);
+        self.change(Self::end);
     }
 
     fn close_stream(&self) {
