@@ -17,9 +17,11 @@ REVISIONS = ("2026-07-28", "2025-11-25")
 NODE = ROOT / "build/modern-node/node"
 SUITE = TESTS / "node_modules/@modelcontextprotocol/conformance"
 
-# Checks that may be skipped, by id, each with the reason why no implementation can run it.
+# Checks that may be skipped, by name, each with the reason why no implementation can run it.
 EXPLAINED_SKIPS = {
-    "tasks-status-notifications": "The suite has no test for it yet; tests/interop/test_tasks.py has.",
+    "TasksStatusNotificationsScenario": "The suite has no test for it yet; tests/interop/test_tasks.py has.",
+    "ClientMcpMethodHeader_initialize": "2026-07-28, the only revision with this header, has no handshake.",
+    "ClientMcpMethodHeader_notifications_initialized": "As above.",
 }
 
 
@@ -79,9 +81,9 @@ def _judge(name, path):
         status = check["status"]
         if status == "SUCCESS":
             outcome.passed += 1
-        elif status != "INFO" and not (status == "SKIPPED" and check["id"] in EXPLAINED_SKIPS):
+        elif status != "INFO" and not (status == "SKIPPED" and check["name"] in EXPLAINED_SKIPS):
             detail = check.get("errorMessage") or json.dumps(check.get("details"))[:600]
-            outcome.problems.append(f"{status} {check['id']} ({check['description']}): {detail}")
+            outcome.problems.append(f"{status} {check['id']} {check['name']} ({check['description']}): {detail}")
     if all(check["status"] == "INFO" for check in checks):
         outcome.problems.append("made no check")
     if (stderr := path.with_name("stderr.txt")).exists():

@@ -46,7 +46,6 @@ PASSED_OVER = {
     "a request with the same id": b'{"jsonrpc":"2.0","id":$ID,"method":"no/such"}',
     "progress under a made-up token": b'{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"x","progress":1}}',  # noqa: E501
     "progress with no params": b'{"jsonrpc":"2.0","method":"notifications/progress"}',
-    "100,000 brackets": b"[" * 100_000,
 }
 
 # Replies that must fail their call at once.
@@ -109,6 +108,16 @@ def test_an_unusable_reply_fails_its_call_at_once(pair, case):
     call, request = calling(pair)
     request.answer(request.fill(FAILING[case]))
     assert pair[1].error(call)["kind"] in ("protocol", "invalid", "limit")
+
+
+def test_a_stray_message_past_a_limit_costs_at_most_the_call_whose_stream_it_is_on(pair):
+    call, request = calling(pair)
+    request.send(b"[" * 100_000)
+    request.reply_text("ok")
+    if isinstance(pair[0], StdioMock):
+        assert pair[1].result(call)["content"][0]["text"] == "ok"
+    else:
+        assert "max_depth" in pair[1].error(call)["message"]
 
 
 def test_a_long_burst_of_messages_is_passed_over(pair):

@@ -306,9 +306,10 @@ def test_our_client_gives_up_on_a_server_that_does_not_read(peers):
     client.run("close")
 
 
+ROOTS = {"again": {"method": "roots/list"}}
 ENDLESS = {
     "pages": ("prompts/list", lambda request: {"prompts": [], "nextCursor": str(request["id"])}),
-    "questions": ("prompts/get", lambda request: {"resultType": "input_required", "requestState": "again"}),
+    "questions": ("prompts/get", lambda request: {"resultType": "input_required", "inputRequests": ROOTS}),
 }
 
 
@@ -317,7 +318,7 @@ def test_our_client_gives_up_on_a_server_that_never_finishes(peers, case):
     method, result = ENDLESS[case]
     mock = peers.mock("stdio")
     mock.automatic[method] = lambda request: request.reply(result(request))
-    client = peers.client(mock.target).connect()
+    client = peers.client(mock.target, roots=[]).connect()
     command = (
         ("list", {"kind": "prompts"}) if case == "pages" else ("request", {"method": method, "params": {"name": "p"}})
     )

@@ -66,6 +66,7 @@ def succeeds(reply):
 
 
 SUM = call(b"add", b'{"a":1,"b":2}')
+PAST_A_LIMIT = -31429
 NOT_FOUND = error(-32602, -32002)
 
 # Each of these is answered under the id 7.
@@ -192,7 +193,7 @@ def test_an_unusable_message_costs_only_itself(peers, route, key, case):
     answers = peer.inbox.drain()
     assert len(answers) <= 1
     for answer in answers:
-        error(-32700, -32600, -32602)(answer)
+        error(-32700, -32600, -32602, PAST_A_LIMIT)(answer)
 
 
 @pytest.mark.parametrize("version", [MODERN, LEGACY])
