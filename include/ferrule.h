@@ -391,7 +391,7 @@ ferrule_status ferrule_server_listen(const ferrule_server *server,
                                      ferrule_error **error);
 
 // Blocks while the server runs. If it is listening, that is until it is stopped. If not, it serves stdio until the
-// input ends or it is stopped; meanwhile what the process prints to stdout goes to stderr, and its stdin is empty.
+// input ends or it is stopped; from then on, what the process prints to stdout goes to stderr, and its stdin is empty.
 ferrule_status ferrule_server_run(const ferrule_server *server, ferrule_error **error);
 
 // Begins a graceful stop and returns at once. `ferrule_server_run` returns when the calls in flight have finished or

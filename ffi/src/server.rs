@@ -228,7 +228,7 @@ pub extern "C" fn ferrule_server_listen(
 }
 
 /// Blocks while the server runs. If it is listening, that is until it is stopped. If not, it serves stdio until the
-/// input ends or it is stopped; meanwhile what the process prints to stdout goes to stderr, and its stdin is empty.
+/// input ends or it is stopped; from then on, what the process prints to stdout goes to stderr, and its stdin is empty.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_server_run(server: Option<&Server>, error: ErrorOut) -> Status {
     guard(error, || required(server, "server")?.run())
@@ -257,6 +257,10 @@ pub extern "C" fn ferrule_server_command(
     result: TextOut,
     error: ErrorOut,
 ) -> Status {
+    // These three also have to keep the table of handlers, and start the threads that run them.
+    if let Ok(name @ ("add" | "remove" | "listen")) = name.text("name") {
+        return guard(error, || Err(Error::invalid(format!("use ferrule_server_{name} for this"))));
+    }
     object::command(server, name, args, result, error)
 }
 

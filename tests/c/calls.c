@@ -298,6 +298,8 @@ static void more_callers_than_threads_pass_through_middleware_and_get_their_own_
 
 static void a_stop_that_comes_before_run_is_not_lost(void) {
     ferrule_server *server = server_with(NULL, say_hello, NULL);
+    FAILS(FERRULE_INVALID, "ferrule_server_listen",
+          ferrule_server_command(server, S("listen"), FERRULE_NONE, NULL, &error));
     MUST(ferrule_server_listen(server, JSON({"port": 0}), NULL, &error));
     ferrule_server_stop(server);
     run_server(server);
