@@ -5,9 +5,13 @@ use ferrule::{Error, Json, Result};
 use serde_json::Value;
 
 /// `words` are one JSON object, `-` for one on stdin, or pairs. `is_text` says which `KEY=VALUE` are never parsed.
-pub fn read(words: &[String], is_text: impl Fn(&str) -> bool) -> Result<Json> {
+pub async fn read(words: &[String], is_text: impl Fn(&str) -> bool) -> Result<Json> {
     match words {
-        [dash] if dash == "-" => object(std::io::read_to_string(std::io::stdin())?.trim_start_matches('\u{feff}')),
+        [dash] if dash == "-" => {
+            // Off this thread, which must stay free to hear Ctrl-C.
+            let text = tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin())).await;
+            object(text.map_err(std::io::Error::from)??.trim_start_matches('\u{feff}'))
+        }
         [json] if json.trim_start().starts_with('{') => object(json),
         pairs => pairs.iter().try_fold(Object::new(), |out, word| pair(out, word, &is_text)).map(Object::end),
     }

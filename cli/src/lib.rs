@@ -77,6 +77,8 @@ pub fn run(args: Vec<OsString>) -> i32 {
     let outcome = runtime.map_err(Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command, json));
         runtime.block_on(ferrule::runtime::stderr::flush());
+        // A read of stdin may still be waiting.
+        runtime.shutdown_background();
         outcome
     });
     outcome.unwrap_or_else(|error| {

@@ -59,11 +59,12 @@ async fn perform(host: &Host, verb: Verb, words: &[String], json: bool) -> Resul
         (Verb::Call, [name, words @ ..]) => {
             let tool: Value = host.tool(name).await?.read()?;
             let is_text = |key: &str| arguments::takes_text(&tool["inputSchema"]["properties"][key]);
-            host.call_tool(name, arguments::read(words, is_text)?, options).await?
+            host.call_tool(name, arguments::read(words, is_text).await?, options).await?
         }
         (Verb::Read, [uri]) => host.request("resources/read", Object::new().text("uri", uri).end(), options).await?,
         (Verb::Prompt, [name, words @ ..]) => {
-            let params = Object::new().text("name", name).raw("arguments", arguments::read(words, |_| true)?.as_str());
+            let params =
+                Object::new().text("name", name).raw("arguments", arguments::read(words, |_| true).await?.as_str());
             host.request("prompts/get", params.end(), options).await?
         }
         (Verb::List, _) => return Err(Error::invalid("list takes one kind; put -- before a server's command")),

@@ -221,6 +221,7 @@ def test_a_silent_server_does_not_keep_the_gateway_from_serving_the_others(tmp_p
     path = write_config(tmp_path, good=fixture(), silent=["sleep", "600"])
     with on_stdio("--startup-timeout", "600", "--config", path) as peer:
         assert text_of(peer.call("good__echo", text="hi")) == "hi"
+        assert peer.request("resources/read", {"uri": "fixture://text"})["result"]["contents"][0]["text"] == "hello"
 
 
 def test_sigterm_lets_a_call_finish_and_leaves_no_process(tmp_path):

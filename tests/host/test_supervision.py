@@ -73,7 +73,7 @@ def test_without_restart_a_crashed_server_stays_down():
         assert state_of(host, "a").state == "failed"
 
 
-def test_a_remote_server_that_was_down_at_the_start_is_found_later():
+def test_a_remote_server_is_used_whenever_it_is_up():
     with fixture_server("c") as first:
         pass
     with SyncHost.from_config(config(late={"url": first.url})) as host:
@@ -81,6 +81,12 @@ def test_a_remote_server_that_was_down_at_the_start_is_found_later():
         with fixture_server("c", first.port):
             eventually(lambda: host.list_tools().tools, "its tools")
             assert text(host.call_tool("late__echo", {"text": "here"})) == "here"
+        with pytest.raises(ConnectionFailed, match='"late"'):
+            host.call_tool("late__echo", {"text": "gone"})
+        assert state_of(host, "late").state == "failed"
+        with fixture_server("c", first.port):
+            assert text(host.call_tool("late__echo", {"text": "again"})) == "again"
+            eventually(lambda: state_of(host, "late").state == "ready", "the status to follow")
 
 
 def test_a_lazy_server_starts_when_it_is_first_called():

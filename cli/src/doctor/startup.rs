@@ -10,7 +10,7 @@ use crate::interpreter::{self, Language};
 
 pub(super) fn diagnose(target: &Target, error: &Error, status: &Status) -> Finding {
     // The rest is the tail of stderr, which the report shows anyway.
-    let summary = error.message().lines().next().unwrap_or_default();
+    let summary = error.message().lines().next().unwrap_or_default().trim_end_matches("; its stderr ends:");
     let found = match target {
         Target::Url { url, .. } => remote(url, error, summary),
         Target::Command { command, env, cwd, .. } => {

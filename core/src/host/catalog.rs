@@ -83,15 +83,25 @@ impl Catalog {
         self.0[kind as usize] = Arc::new(items);
     }
 
-    pub fn has_template_for(&self, uri: &str) -> bool {
-        self.get(ListKind::Templates).values().filter_map(|it| it.template.as_ref()).any(|it| it.matches(uri).is_some())
-    }
-
-    pub fn uses_scheme_of(&self, uri: &str) -> bool {
+    pub fn claim(&self, uri: &str) -> Option<Claim> {
+        let (resources, templates) = (self.get(ListKind::Resources), self.get(ListKind::Templates));
         let scheme = |uri| str::split_once(uri, ':').map(|(scheme, _)| scheme);
-        let mut known = self.get(ListKind::Resources).keys().chain(self.get(ListKind::Templates).keys());
-        known.any(|known| scheme(known) == scheme(uri))
+        if resources.contains_key(uri) || templates.contains_key(uri) {
+            Some(Claim::Listed)
+        } else if templates.values().filter_map(|it| it.template.as_ref()).any(|it| it.matches(uri).is_some()) {
+            Some(Claim::Template)
+        } else {
+            resources.keys().chain(templates.keys()).any(|known| scheme(known) == scheme(uri)).then_some(Claim::Scheme)
+        }
     }
+}
+
+/// Why a URI may be this server's, the weakest reason first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Claim {
+    Scheme,
+    Template,
+    Listed,
 }
 
 fn verdict(server: &Upstream, tool: &str, name: &str, definition: &str) -> Action {

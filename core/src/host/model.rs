@@ -79,7 +79,10 @@ impl Host {
 
     pub(super) async fn search(&self, arguments: &Json) -> Result<Json> {
         let query: Query = arguments.read().map_err(|error| Error::tool(format!("Invalid arguments: {error}")))?;
-        self.gather().await?;
+        // A mount has started every server, and does not wait for stragglers.
+        if !self.0.common.relays.load(std::sync::atomic::Ordering::Relaxed) {
+            self.gather().await?;
+        }
         let tools = self.listed(ListKind::Tools);
         let terms: Vec<_> = tools.iter().map(|tool| (&*tool.key, tool.item.terms(&tool.server.name))).collect();
         let found = query.rank(&terms).into_iter().map(|index| {

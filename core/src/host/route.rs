@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::audit::Audited;
-use super::catalog::{Item, key_of, with_text};
+use super::catalog::{Claim, Item, key_of, with_text};
 use super::upstream::Upstream;
 use super::{Action, Approval, Host, bridge, names, search};
 use crate::client::CallOptions;
@@ -68,7 +68,7 @@ impl Host {
             }
         };
         let lease = server.lease(options.caller.as_ref()).await?;
-        lease.request(method, params, options).await.map_err(|error| server.blame(error))
+        server.observe(lease.request(method, params, options).await)
     }
 
     /// The server that `object` is for, and `object` as that server should see it.
@@ -120,7 +120,13 @@ impl Host {
         let noun = if kind == ListKind::Tools { "tool" } else { "prompt" };
         let own_name = name.split_once(names::SEPARATOR).map_or(name, |(_, own)| own);
         let meant = self.listed(kind).into_iter().find(|it| it.item.own == own_name);
-        let hint = meant.map(|it| format!("; did you mean {:?}?", it.key)).unwrap_or_default();
+        let hint = match meant {
+            Some(meant) => format!("; did you mean {:?}?", meant.key),
+            None if own_name == name && !self.0.servers.read().contains_key("") => {
+                format!("; a name is <server>__<{noun}>")
+            }
+            None => String::new(),
+        };
         Err(Error::invalid_params(format!("Unknown {noun} {name:?}{hint}")).with_delivery(Delivery::NotSent))
     }
 
@@ -135,17 +141,16 @@ impl Host {
         if let Some(named) = named {
             return Ok(named);
         }
-        join_all(self.servers().iter().map(Upstream::settle)).await;
+        let is_known = self.servers().iter().any(|server| server.catalog().claim(uri) >= Some(Claim::Template));
+        if !is_known {
+            join_all(self.servers().iter().map(Upstream::settle)).await;
+        }
         // A server that is down still counts, or its URIs would quietly pass to another.
-        let servers: Vec<_> = self.servers().into_iter().map(|server| (server.catalog(), server)).collect();
-        let closeness = |catalog: &super::catalog::Catalog| match () {
-            () if [ListKind::Resources, ListKind::Templates].iter().any(|&it| catalog.get(it).contains_key(uri)) => 3,
-            () if catalog.has_template_for(uri) => 2,
-            () => u8::from(catalog.uses_scheme_of(uri)),
-        };
-        let scored: Vec<_> = servers.iter().map(|(catalog, server)| (closeness(catalog), server)).collect();
-        let best = scored.iter().map(|(score, _)| *score).max().unwrap_or(0).max(1);
-        let holders: Vec<_> = scored.iter().filter(|(score, _)| *score == best).map(|(_, server)| *server).collect();
+        let servers = self.servers();
+        let claims: Vec<_> = servers.iter().filter_map(|server| Some((server.catalog().claim(uri)?, server))).collect();
+        let best = claims.iter().map(|(claim, _)| claim).max();
+        let holders: Vec<_> =
+            claims.iter().filter(|(claim, _)| Some(claim) == best).map(|(_, server)| *server).collect();
         let message = match holders[..] {
             [only] => return Ok((only.clone(), uri.to_owned())),
             [] => format!("No server has the resource {uri:?}; to ask one anyway, read ferrule://<server>/{uri}"),
@@ -193,7 +198,7 @@ impl Host {
             let (server, tool) = self.find(ListKind::Tools, name).await?;
             self.authorize(&server, &tool, name, &arguments, approver).await?;
             let lease = server.lease(options.caller.as_ref()).await?;
-            lease.call_tool(&tool.own, arguments.as_str(), options).await.map_err(|error| server.blame(error))
+            server.observe(lease.call_tool(&tool.own, arguments.as_str(), options).await)
         };
         let outcome = outcome.await;
         audited.into_iter().for_each(|audited| audited.end(&outcome));

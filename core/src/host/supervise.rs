@@ -129,7 +129,7 @@ impl Supervisor {
                 true => State::Restarting,
                 false => State::Failed,
             };
-            if server.state() != state {
+            if server.state() != state && failure.error.kind() != ErrorKind::Closed {
                 options.on_log.error(failure.error.message());
             }
             self.update(|now| (now.state, now.client, now.failure) = (state, None, Some(failure)));
@@ -186,7 +186,7 @@ impl Supervisor {
         std::future::pending().await
     }
 
-    /// Fails only if the first list of tools does. Any other list that fails stays as it was.
+    /// Fails only if the first list of tools does, or the client is closed. Any other list that fails stays as it was.
     async fn list(&self, client: &Client, is_first: bool) -> Result<()> {
         let (wanted, mut catalog) = (self.server.now.borrow().wanted, self.server.catalog());
         let info = Info::of(client);
@@ -200,10 +200,12 @@ impl Supervisor {
         };
         let mut is_partial = false;
         for (kind, listed) in ListKind::ALL.into_iter().zip(join_all(ListKind::ALL.map(one)).await) {
+            let listed = if kind == ListKind::Tools && !is_first { self.server.observe(listed) } else { listed };
             match listed {
                 Ok(result) => catalog.set(kind, &result, &self.server),
                 Err(error) if error.code() == Some(code::METHOD_NOT_FOUND) => {}
                 Err(error) if is_first && kind == ListKind::Tools => return Err(error),
+                Err(error) if error.kind() == ErrorKind::Closed => return Err(error),
                 Err(error) if is_first && error.kind() == ErrorKind::Timeout => is_partial = true,
                 Err(error) if error.kind() == ErrorKind::Connection => {}
                 Err(error) => self.server.warn(format_args!("{} failed: {error}", kind.method())),

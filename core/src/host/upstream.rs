@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -16,7 +16,7 @@ use super::{Entry, HostOptions, ServerConfig, State, Status, Target, names};
 use crate::audit::Audit;
 use crate::client::{Caller, Client};
 use crate::protocol::types::ListKind;
-use crate::{Delivery, Error, ErrorKind, Result, runtime};
+use crate::{Delivery, Error, ErrorKind, Json, Result, runtime};
 
 /// How long a list waits for a server to list again, before it makes do with what is known.
 const RELIST_PATIENCE: Duration = Duration::from_secs(2);
@@ -83,6 +83,8 @@ pub(super) struct Upstream {
     pub common: Arc<Common>,
     pub now: watch::Sender<Now>,
     pub callers: Callers,
+    /// The last request did not reach a remote server. The next is still sent, since trying costs little.
+    unreachable: AtomicBool,
 }
 
 pub(super) struct Now {
@@ -132,7 +134,15 @@ impl Upstream {
             restarts: 0,
             failure: error.map(|error| Failure { error, exit_status: None, stderr: None }),
         };
-        Arc::new(Self { name, prefix, source, common, now: watch::Sender::new(now), callers: Callers::default() })
+        Arc::new(Self {
+            name,
+            prefix,
+            source,
+            common,
+            now: watch::Sender::new(now),
+            callers: Callers::default(),
+            unreachable: false.into(),
+        })
     }
 
     pub fn config(&self) -> Option<&ServerConfig> {
@@ -175,6 +185,17 @@ impl Upstream {
         }
     }
 
+    /// Notes what the end of a request says about the server. A child's death is the supervisor's to notice.
+    pub fn observe(&self, outcome: Result<Json>) -> Result<Json> {
+        let outcome = outcome.map_err(|error| self.blame(error));
+        let lost = outcome.as_ref().err().filter(|error| error.kind() == ErrorKind::Connection && !self.is_child());
+        if let Some(error) = lost.cloned() {
+            self.now.send_modify(|now| now.failure = Some(Failure { error, exit_status: None, stderr: None }));
+        }
+        self.unreachable.store(lost.is_some(), Ordering::Relaxed);
+        outcome
+    }
+
     /// What it listed last, even if it is down.
     pub fn catalog(&self) -> Catalog {
         self.now.borrow().catalog.clone()
@@ -199,7 +220,11 @@ impl Upstream {
         let protocol_version = info.as_ref().and_then(|info| info.protocol_version);
         Status {
             name: self.name.clone(),
-            state,
+            state: if state == State::Ready && self.unreachable.load(Ordering::Relaxed) {
+                State::Failed
+            } else {
+                state
+            },
             era: protocol_version.map(|version| version.era()),
             protocol_version,
             tools: self.offered().get(ListKind::Tools).len(),

@@ -106,12 +106,15 @@ impl Reader<'_> {
         for key in ["disabled_tools", "excludeTools", "disabledTools"] {
             exclude_tools.extend(self.list(key)?.unwrap_or_default());
         }
+        // These keys mark the entries of Cline and its forks, which count in seconds.
+        let in_seconds = self.get("autoApprove").or(self.get("alwaysAllow")).is_some();
+        let timeout_unit = if in_seconds { 1.0 } else { 1e-3 };
         Ok(Entry::Enabled(Box::new(ServerConfig {
             target: self.target(&own)?,
             include_tools: self.list("enabled_tools")?.or(self.list("includeTools")?),
             exclude_tools,
             startup_timeout: self.time("startup_timeout_sec", 1.0)?.or(self.time("startup_timeout_ms", 1e-3)?),
-            call_timeout: self.time("tool_timeout_sec", 1.0)?.or(self.time("timeout", 1e-3)?),
+            call_timeout: self.time("tool_timeout_sec", 1.0)?.or(self.time("timeout", timeout_unit)?),
             protocol: own.protocol,
             lazy: own.lazy,
         })))
@@ -193,8 +196,11 @@ impl Reader<'_> {
     }
 
     fn time(&self, key: &str, unit: f64) -> Result<Option<Duration>, String> {
-        let read = |value: &Value| Duration::try_from_secs_f64(value.as_f64()? * unit).ok().filter(|it| !it.is_zero());
-        self.get(key).map(|value| read(value).ok_or_else(|| format!("{key} must be a positive number"))).transpose()
+        let Some(value) = self.get(key) else { return Ok(None) };
+        let number =
+            if value.is_string() { self.text(key)?.and_then(|it| it.trim().parse().ok()) } else { value.as_f64() };
+        let time = number.and_then(|number| Duration::try_from_secs_f64(number * unit).ok()).filter(|it| !it.is_zero());
+        time.map(Some).ok_or_else(|| format!("{key} must be a positive number"))
     }
 
     fn scalar(&self, key: &str, value: &Value, place: Place) -> Result<String, String> {

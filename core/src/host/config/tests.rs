@@ -71,6 +71,18 @@ fn a_faulty_entry_names_the_server_and_the_key() {
 }
 
 #[test]
+fn a_timeout_is_read_in_its_dialects_unit() {
+    for entry in [
+        json!({"command": "x", "timeout": 60_000}),
+        json!({"command": "x", "timeout": 60, "autoApprove": []}),
+        json!({"command": "x", "tool_timeout_sec": "${FERRULE_UNSET:-60}"}),
+    ] {
+        let Entry::Enabled(server) = scope().entry("notes", &entry) else { panic!("{entry} was refused") };
+        assert_eq!(server.call_timeout.unwrap().as_secs(), 60);
+    }
+}
+
+#[test]
 fn a_disabled_entry_needs_none_of_its_variables() {
     let entry = json!({"command": "${FERRULE_UNSET}", "disabled": true});
     assert!(matches!(scope().entry("notes", &entry), Entry::Disabled));
@@ -88,7 +100,7 @@ fn a_syntax_error_gives_its_line_and_not_its_text() {
 
 #[test]
 fn an_env_files_values_are_taken_as_written() {
-    let text = "# note\r\nexport A = two words # note\r\nB=C:\\new\\pa$word#1\nC=\"x\\ny # z\"\nD='1\n2'\nE=\n";
+    let text = "# note\r\nexport A = two words # note\r\nB=C:\\new\\pa$word#1\rC=\"x\\ny # z\"\nD='1\n2'\nE=\n";
     let values: Vec<_> = env_file::parse(text).unwrap().into_iter().map(|(_, value)| value).collect();
     assert_eq!(values, ["two words", "C:\\new\\pa$word#1", "x\ny # z", "1\n2", ""]);
 }
