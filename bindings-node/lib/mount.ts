@@ -188,7 +188,7 @@ function respond(server: CoreObject, incoming: Incoming, body: Uint8Array, reque
     let arrived: (() => void) | undefined;
     const abort = () => {
       flow.end();
-      stream?.error(request.signal.reason);
+      stream?.close();
       reject(request.signal.reason);
     };
     const pull = () => {
@@ -204,7 +204,11 @@ function respond(server: CoreObject, incoming: Incoming, body: Uint8Array, reque
         const start = (controller: typeof stream) => {
           stream = controller;
         };
-        resolve(new Response(new ReadableStream({ start, pull, cancel: flow.end }), head));
+        const cancel = () => {
+          stream = undefined;
+          flow.end();
+        };
+        resolve(new Response(new ReadableStream({ start, pull, cancel }), head));
       }
       if (chunk.length) stream?.enqueue(chunk);
       if (last) stream?.close();

@@ -176,7 +176,7 @@ export interface OAuthOptions {
   dpop?: boolean;
   allowedHosts?: string[];
   /** Gives the URL that the browser was sent back to, or nothing to wait for it on loopback. */
-  onAuthorize?: (request: { url: string }) => unknown;
+  onAuthorize?: (request: { url: string }) => Awaitable<string | URL | null | undefined>;
   tokenFile?: string;
   tokenStore?: "memory" | ((request: TokenStoreRequest) => unknown);
   clientCredentials?: { privateKey?: string; algorithm?: string };

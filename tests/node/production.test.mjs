@@ -52,6 +52,32 @@ test("callbacks verify tokens and supply them", async (t) => {
   assert.equal(await textOf(client, "who"), "ann");
 });
 
+test("a verifier that throws refuses the caller, and its token stays out of the log", async (t) => {
+  const report = t.mock.method(console, "error", () => undefined);
+  const verify = (token) => Promise.reject(new RangeError(`no such token: ${token}`));
+  const server = newServer({ auth: { verify } });
+  await assert.rejects(Client.connect(await serve(t, server), { auth: { token: "marked" } }));
+  const log = inspect([report.mock.calls.map((call) => call.arguments), server.logged]);
+  assert.match(log, /RangeError.*production\.test/s);
+  assert.doesNotMatch(log, /marked/);
+});
+
+test("servers that share a store announce each other's changes", async (t) => {
+  const [one, other] = [1, 2].map(() => newServer({ store: "memory:node", storePrefix: "test" }));
+  const uri = "note://shared";
+  for (const server of [one, other]) server.registerResource("note", uri, {}, () => "");
+  await serve(t, other);
+  const client = await connect(t, await serve(t, one));
+  const changes = await client.listen({ resourceSubscriptions: [uri] });
+  let heard;
+  changes[Symbol.asyncIterator]()
+    .next()
+    .then(({ value }) => (heard = value));
+  // A replica joins the store in the background, so the first announcements may be too early.
+  await eventually(() => other.notifyResourceUpdated(uri) ?? heard);
+  assert.equal(heard.params.uri, uri);
+});
+
 test("listening beyond loopback without auth is refused", async () => {
   await assert.rejects(newServer().listen({ host: "0.0.0.0", port: 0 }), /allow_anonymous/);
 });

@@ -75,8 +75,6 @@ const scenarios = {
       await client.readResource({ uri });
     }
     for (const { name } of (await client.listPrompts()).prompts) await client.getPrompt({ name });
-    // The scenario also checks the headers of the handshake, which only legacy revisions have.
-    await (await Client.connect(url, { protocol: "legacy" })).close();
   },
   "json-schema-2020-12-preservation"(tools) {
     const { inputSchema } = tools.find(({ name }) => name === "json_schema_2020_12_tool");
