@@ -9,13 +9,20 @@ mod trust;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use url::{Host, Url};
 
 use crate::{Error, Result};
 
+/// Adjusts the builder of each HTTP client, for MCP and OAuth requests alike.
+///
+/// Redirects, and the addresses that an OAuth request may dial, are set afterwards and stay Ferrule's.
+pub type HttpSetup = Arc<dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync>;
+
 #[derive(Default)]
 pub(crate) struct Network {
+    pub setup: Option<HttpSetup>,
     /// Carries every request. Without it the environment decides.
     proxy: Option<reqwest::Proxy>,
     #[cfg(feature = "tls")]
@@ -39,6 +46,7 @@ impl Network {
             return Err(Error::invalid("certificates need a build with the `tls` feature"));
         }
         Ok(Self {
+            setup: None,
             proxy,
             #[cfg(feature = "tls")]
             trust: trust::Trust::new(ca_files, cert_file, key_file)?,
@@ -47,9 +55,7 @@ impl Network {
 
     /// Starts a client for the origin of `url`. It follows no redirect, since each caller has its own rule for them.
     pub async fn client_for(&self, url: &Url) -> Result<reqwest::ClientBuilder> {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("ferrule/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none());
+        let builder = reqwest::Client::builder().user_agent(concat!("ferrule/", env!("CARGO_PKG_VERSION")));
         let direct = self.proxy.is_none() && is_loopback(url);
         let builder = match &self.proxy {
             Some(proxy) => builder.proxy(proxy.clone()),
@@ -59,7 +65,8 @@ impl Network {
         };
         #[cfg(feature = "tls")]
         let builder = builder.tls_backend_preconfigured(self.trust.config(url.scheme() == "https" || !direct).await?);
-        Ok(builder)
+        let builder = self.setup.iter().fold(builder, |builder, setup| setup(builder));
+        Ok(builder.redirect(reqwest::redirect::Policy::none()))
     }
 }
 

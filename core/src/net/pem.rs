@@ -12,6 +12,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use crate::{Error, Result};
 
 /// Always passed by hand: the process-wide default belongs to the host, which may have none or another.
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but unlike aws-lc it is small and builds anywhere"
+)]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -35,7 +35,8 @@ impl Dial {
             return Err(invalid("it must start with http:// or https://".into()));
         }
         let (cert_file, key_file) = (remote.cert_file.as_deref(), remote.key_file.as_deref());
-        let network = Arc::new(Network::new(remote.proxy.as_deref(), &remote.ca_files, cert_file, key_file)?);
+        let mut network = Network::new(remote.proxy.as_deref(), &remote.ca_files, cert_file, key_file)?;
+        network.setup = remote.http_setup.clone();
         let client = network.client_for(&url).await?.build().map_err(|error| Error::invalid(net::cause(error)))?;
         // This moves a user and password from the URL to a header.
         let model = client.get(url).build().map_err(|error| invalid(net::cause(error)))?;
@@ -43,7 +44,7 @@ impl Dial {
         add_headers(&mut headers, remote.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())))?;
         Ok(Self {
             #[cfg(feature = "auth")]
-            authorizer: remote.auth.clone().map(|auth| Authorizer::new(auth, network, &url)).transpose()?,
+            authorizer: remote.auth.clone().map(|auth| Authorizer::new(auth, Arc::new(network), &url)).transpose()?,
             url,
             client,
             headers,
@@ -156,4 +157,26 @@ async fn refused(response: Response, sent: &HeaderMap) -> Result<Response> {
     let error = Error::new(ErrorKind::Auth, format!("{url} answered HTTP {status}: {why}{said}"));
     let http = failure(response).await.http().cloned().unwrap_or_default();
     Err(error.with_delivery(Delivery::Refused).with_http(http))
+}
+
+#[cfg(all(test, feature = "auth"))]
+mod tests {
+    use super::*;
+    use crate::auth::ServerAuth;
+    use crate::transport::http::Listen;
+    use crate::{Client, ClientOptions, Server, ServerOptions};
+
+    #[tokio::test]
+    async fn a_program_can_adjust_the_http_client() {
+        let auth = Some(ServerAuth::tokens([("ours", "ada")]));
+        let server = Server::with_options(ServerOptions { auth, ..ServerOptions::default() }).unwrap();
+        let mut remote = Remote::new(server.listen(&Listen { port: 0, ..Listen::default() }).unwrap().url);
+        let refusal = Client::new(remote.clone(), ClientOptions::default()).connect().await.unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::Auth);
+
+        let headers = HeaderMap::from_iter([(AUTHORIZATION, "Bearer ours".parse().unwrap())]);
+        remote.http_setup = Some(Arc::new(move |builder| builder.default_headers(headers.clone())));
+        Client::new(remote, ClientOptions::default()).connect().await.unwrap();
+        server.shutdown(None).await;
+    }
 }
