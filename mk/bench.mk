@@ -42,8 +42,8 @@ bench-install: build/bench/peers.stamp node_modules/.stamp
 	cp -R package.json bindings-node $(BENCH_OURS)/package
 	ln -s $(CURDIR)/node_modules $(BENCH_OURS)/package/node_modules
 	ln -s ../package $(BENCH_OURS)/node_modules/ferrule-mcp
-	node $(BENCH_OURS)/package/bindings-node/scripts/build.mjs
-	echo $(PROFILE) > build/bench/profile
+	cd $(BENCH_OURS)/package && node bindings-node/scripts/build.mjs
+	echo $(PROFILE) > $(BENCH_OURS)/profile
 
 lint-bench:
 	cargo fmt --manifest-path bench/Cargo.toml --all --check

@@ -195,7 +195,6 @@ static void end(void *data, ferrule_str result, const ferrule_error *error) { en
 int main(int argc, char **argv) {
     const char *work = strtok(argv[1], ":"), *size = strtok(NULL, "");
     const char *contender = getenv("BENCH_CONTENDER"), *options = getenv("BENCH_OPTIONS");
-    if (is(work, "touch")) options = "{\"name\": \"c\", \"max_subscriptions\": 20000}";
     if (is(work, "task")) options = "{\"name\": \"c\", \"task_ttl\": 1, \"max_tasks\": 1000000}";
     ferrule_lane *lane = is(contender, "c+loop") || is(work, "wait") ? ferrule_lane_new_polled() : NULL;
     must(ferrule_server_new(lane, S(options ? options : "{\"name\": \"c\"}"), NULL, &server, &failure));

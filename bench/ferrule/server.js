@@ -4,11 +4,8 @@ import { image, Server } from "ferrule-mcp";
 import * as shared from "../shared/work.js";
 
 const { adding, mode, seeded, work, z } = shared;
-const limits = {
-  touch: { maxSubscriptions: 20_000 },
-  task: { taskTtl: 1000, maxTasks: 1_000_000 },
-};
-const server = new Server({ name: "node", ...limits[work] });
+const limits = work === "task" ? { taskTtl: 1000, maxTasks: 1_000_000 } : {};
+const server = new Server({ name: "node", ...limits });
 for (const tool of shared.tools()) server.registerTool(...tool);
 for (const [name, uri, text] of shared.resources())
   server.registerResource(name, uri, {}, () => text);

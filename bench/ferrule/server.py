@@ -5,9 +5,8 @@ import os
 import work
 from ferrule import Context, Server
 
-LIMITS = {"touch": {"max_subscriptions": 20_000}, "task": {"task_ttl": 1, "max_tasks": 1_000_000}}
-
-server = Server("python", **LIMITS.get(work.WORK, {}))
+limits = {"task_ttl": 1, "max_tasks": 1_000_000} if work.WORK == "task" else {}
+server = Server("python", **limits)
 work.register(server, Context, blocking=os.environ.get("BENCH_CONTENDER") == "python-def")
 
 if work.WORK == "image":

@@ -28,7 +28,7 @@ def setting(options):
         "software": f"Python {platform.python_version()}, Node {node[0][1:]}, Rust {rust[1]}",
         "peers": f"`mcp` {version('mcp')}, FastMCP {version('fastmcp')}",
         "date": time.strftime("%Y-%m-%d"),
-        "profile": (programs.HOME / "profile").read_text().strip(),
+        "profile": (programs.OURS / "profile").read_text().strip(),
         **{key: getattr(options, key) for key in ("rounds", "seconds", "warm")},
     }
 
@@ -47,6 +47,8 @@ def main():
     options = parser.parse_args()
     if unknown := [pattern for pattern in options.rows if not chosen(ROWS, [pattern])]:
         parser.error(f"no row is called {unknown[0]}; --help lists them")
+    if not (programs.OURS / "profile").exists():
+        sys.exit("The benchmark is not built, or its last build failed. Run `make bench-build`.")
 
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     programs.prepare()

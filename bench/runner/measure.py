@@ -42,7 +42,7 @@ def measure(row, names, rounds, seconds, warm):
         if row.kind == "calls" and row.width == 1 and not row.heavy:
             each(Contender.keep_apart)
         samples = {name: [] for name in names}
-        for turn in range(min(rounds, 3) if row.heavy else rounds):
+        for turn in range(min(rounds, 3) if row.heavy else rounds * (3 if row.fine else 1)):
             each(lambda c: samples[c.name].append(sample(c, seconds)), contenders[:: -1 if turn % 2 else 1])
         each(lambda c: summary(c, samples[c.name]))
     return results

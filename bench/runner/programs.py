@@ -98,6 +98,7 @@ class Contender(ExitStack):
             "BENCH_CONTENDER": name,
             "FASTMCP_CHECK_FOR_UPDATES": "off",
         }
+        self.env.pop("RUST_BACKTRACE", None)
         self.port = self.pid = self.driver = None
 
     def spawn(self, command, stdout=None):

@@ -37,6 +37,8 @@ class Row:
     metric: str = "rate"
     # A call takes long and can use every core: at most three rounds, and no pinning.
     heavy: bool = False
+    # The target allows a difference of a few percent: three times the rounds.
+    fine: bool = False
     # The cases to send, where they are not the work's own.
     sends: str = ""
     # Another row whose measurement this one reads.
@@ -165,12 +167,14 @@ WIDE = [
         "guards",
         "Guards, `add` HTTP ×32",
         {"c+guards-elsewhere": [Target(("c",), 0.95)], "c+jwt-audit": [Target(("c",), 0.7)]},
+        fine=True,
         **X32,
     ),
     Row(
         "store",
         "With Redis, `add` HTTP ×32",
         {"c+redis": [Target(("c",), 0.95)], "c+redis+legacy": [Target(("c+legacy",), None)]},
+        fine=True,
         **X32,
     ),
     Row("idle", "Wake-ups of an idle server", {n: [Target((), 0)] for n in ALL}, kind="idle", metric="wakeups"),
