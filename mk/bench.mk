@@ -1,6 +1,6 @@
 # The benchmark; see docs/performance.md. It installs Ferrule under build/bench, apart from the builds that tests use.
 LINTS += lint-bench
-.PHONY: bench bench-build bench-peers bench-ferrule bench-install bench-report lint-bench
+.PHONY: bench bench-build bench-peers bench-ours bench-install bench-report lint-bench
 
 BENCH_PROFILE := $(if $(filter file,$(origin PROFILE)),release,$(PROFILE))
 BENCH_PY := build/bench/venv/bin/python
@@ -13,7 +13,7 @@ bench-report: build/bench/peers.stamp
 	$(BENCH_PY) bench/runner/report.py
 
 bench-build: bench-peers
-	$(MAKE) bench-ferrule PROFILE=$(BENCH_PROFILE)
+	$(MAKE) bench-ours PROFILE=$(BENCH_PROFILE)
 
 bench-peers: build/bench/peers.stamp
 	cargo build --manifest-path bench/Cargo.toml --release
@@ -25,7 +25,7 @@ build/bench/peers.stamp: bench/requirements.txt bench/package.json | venv
 	cd build/bench && $(NPM_INSTALL)
 	touch $@
 
-bench-ferrule: cargo bench-install
+bench-ours: cargo bench-install
 
 # Node finds packages above a script's real path, so the scripts are copied below both node_modules folders. The npm
 # package builds into the tree that holds its script, so that is copied too.

@@ -22,6 +22,8 @@ def load(name):
     saved = json.loads(path.read_text()) if path.exists() else {}
     if saved.get("format") != 1 or saved["setting"]["profile"] != "release":
         sys.exit(f"The row {name} has no result from the release profile. Run `make bench ARGS={name}` first.")
+    if name in CHARTED and any("error" in figures for figures in saved["results"].values()):
+        sys.exit(f"A contender failed in the row {name}, which the chart needs. Run `make bench ARGS={name}` again.")
     return saved
 
 
