@@ -24,12 +24,14 @@ pub struct Template {
     parts: Vec<Part>,
     /// The names in `{?a,b}`, which may come in any order or not at all.
     query: Vec<String>,
+    /// What stands before the first of them: `?`, or `&` where the template's own text starts the query.
+    mark: Option<char>,
 }
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self> {
         let invalid = |reason: &str| Error::invalid(format!("the URI template {text:?} {reason}"));
-        let mut template = Self { parts: Vec::new(), query: Vec::new() };
+        let mut template = Self { parts: Vec::new(), query: Vec::new(), mark: None };
         let mut rest = text;
         while !rest.is_empty() {
             let Some(open) = rest.strip_prefix('{') else {
@@ -57,6 +59,7 @@ impl Template {
                 let comma = if index > 0 { "," } else { "" };
                 let (lead, stops, split): (String, &[u8], _) = match operator {
                     Some('?' | '&') => {
+                        template.mark = template.mark.or(operator);
                         template.query.push(name);
                         continue;
                     }
@@ -94,10 +97,21 @@ impl Template {
         }
     }
 
+    /// What the parts must match, and what holds the query's variables.
+    fn split_query<'a>(&self, uri: &'a str) -> (&'a str, &'a str) {
+        let Some(mark) = self.mark else { return (uri, "") };
+        // The template's own text may have such marks too, as `?a=1&b=2{&c}` does.
+        let fixed = self.parts.iter().map(|part| match part {
+            Part::Literal(text) => text.matches(mark).count(),
+            Part::Value { .. } => 0,
+        });
+        uri.match_indices(mark).nth(fixed.sum()).map_or((uri, ""), |(at, _)| (&uri[..at], &uri[at + 1..]))
+    }
+
     /// The variables' values as an object, if `uri` matches. Where there is a choice, earlier variables take more.
     pub fn matches(&self, uri: &str) -> Option<Json> {
         uri.starts_with(self.prefix()).then_some(())?;
-        let (path, query) = uri.split_once('?').filter(|_| !self.query.is_empty()).unwrap_or((uri, ""));
+        let (path, query) = self.split_query(uri);
         let (bytes, width) = (path.as_bytes(), path.len() + 1);
         // `fits[part * width + at]`: the parts from this one on match the text from `at` to its end.
         let mut fits = vec![false; (self.parts.len() + 1) * width];

@@ -125,7 +125,9 @@ impl Parser {
                 "data" => self.start_data(take),
                 "event" => value.clone_into(&mut self.name),
                 "id" if !value.contains('\0') => self.id = Some(value.to_owned()),
-                "retry" => self.retry = value.parse().map(Duration::from_millis).ok().or(self.retry),
+                "retry" if !value.starts_with('+') => {
+                    self.retry = value.parse().map(Duration::from_millis).ok().or(self.retry);
+                }
                 _ => {}
             }
         }
