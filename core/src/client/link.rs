@@ -164,8 +164,11 @@ impl Link {
     }
 
     /// The server has forgotten the session. Each pending request still has its own exchange, and learns its own fate.
-    pub fn expired(&self, error: &Error) {
-        self.mark_ended(error, true);
+    pub fn expired(&self) -> Error {
+        let error =
+            Error::new(ErrorKind::Connection, "the server has forgotten the session").with_delivery(Delivery::NotSent);
+        self.mark_ended(&error, true);
+        error
     }
 
     /// Fails one request, if it is still pending.

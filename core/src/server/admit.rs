@@ -9,7 +9,7 @@ use super::entry::{Kind, Registered, TaskStart, TaskSupport};
 use super::job::{Job, Setup};
 use super::round::Incoming;
 use super::seal::{Binding, Sealed};
-use super::{Call, Core, Reply, ask, guards, replicas, reply};
+use super::{Call, Core, Reply, ask, guards, park, replicas, reply};
 use crate::audit::Outcome;
 use crate::protocol::types::ListKind;
 use crate::protocol::{headers, question};
@@ -81,7 +81,7 @@ fn checked(
     let state = params.request_state.filter(|_| modern).map(|state| json::string(state).unwrap_or_default());
     match state.map(|state| replicas::open_state(core, incoming, &state, &binding)).transpose()? {
         Some(None) => return Ok(()),
-        Some(Some(Sealed::Parked { ticket })) => return ask::resume(core, incoming, ticket),
+        Some(Some(Sealed::Parked { ticket })) => return park::resume(core, incoming, ticket),
         Some(Some(Sealed::Replay { answers, asked })) => {
             setup.answers = Some(ask::replayed(&answers, &asked, params.input_responses))
         }

@@ -270,8 +270,9 @@ impl Job {
             }
             _ => String::from("{"),
         };
+        let failure = if matches!(reply, Reply::InvalidArguments(_)) { Outcome::Refused } else { Outcome::Error };
         let rendered = reply::render(self, reply, &mut out);
-        let outcome = if matches!(rendered, Ok(false)) { Outcome::Ok } else { Outcome::Error };
+        let outcome = if matches!(rendered, Ok(false)) { Outcome::Ok } else { failure };
         self.record(forced.unwrap_or(outcome), out.len());
         match (place, rendered) {
             (Place::Attached(round), Ok(_)) => round.reply(write::close(out)),

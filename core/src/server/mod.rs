@@ -16,6 +16,7 @@ mod listen;
 mod metrics;
 mod nested;
 mod options;
+mod park;
 mod replicas;
 mod reply;
 mod round;
@@ -71,7 +72,7 @@ pub(crate) struct Core {
     jobs: Mutex<foldhash::HashMap<u64, Arc<job::Job>>>,
     /// Jobs that a handler still holds, ended or not.
     held: AtomicUsize,
-    parked: ask::Parked,
+    parked: park::Parked,
     /// One reference for each call that waits for a legacy client's answer.
     legacy_waits: Arc<()>,
     tasks: tasks::Tasks,
@@ -156,7 +157,7 @@ impl Server {
             catalog: RwLock::default(),
             jobs: Mutex::default(),
             held: AtomicUsize::new(0),
-            parked: ask::Parked::default(),
+            parked: park::Parked::default(),
             legacy_waits: Arc::default(),
             tasks: tasks::Tasks::default(),
             listeners: listen::Listeners::new(),

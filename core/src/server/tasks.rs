@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::job::{Job, Place};
 use super::round::Incoming;
-use super::{Core, ask, replicas};
+use super::{Core, park, replicas};
 use crate::audit::Outcome;
 use crate::protocol::{question, types};
 use crate::wire::json::{self, Json, Object};
@@ -188,7 +188,7 @@ pub(super) fn request(core: &Arc<Core>, incoming: &Incoming<'_>) -> Result<()> {
             let described = task.describe(core, &task.status.lock());
             return Ok(incoming.answer(core, write::inside(described.as_str())));
         }
-        ("tasks/update", Some(job)) => ask::update(&job, incoming.params.input_responses.unwrap_or("{}")),
+        ("tasks/update", Some(job)) => park::update(&job, incoming.params.input_responses.unwrap_or("{}")),
         (_, Some(job)) => job.abort(None, Outcome::Cancelled),
         (_, None) => {}
     }

@@ -11,3 +11,5 @@ mod stdio;
 pub use child::Command;
 #[cfg(feature = "http")]
 pub use remote::{HttpTransport, Remote};
+#[cfg(feature = "http")]
+pub use {crate::net::HttpSetup, reqwest};

@@ -1,8 +1,9 @@
 //! Our own socket: accepting connections and speaking HTTP/1.1 on them.
 
 use std::convert::Infallible;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -22,6 +23,8 @@ use crate::{Error, Result, Server};
 
 /// Connections that the kernel holds for us until we accept them.
 const BACKLOG: u32 = 4096;
+/// How long into a drain an open connection may still bring a request, which may have been on its way already.
+const LINGER: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -86,7 +89,7 @@ impl Security {
                     Ok(stream) => Box::pin(serve(stream, endpoint, reach, duty.clone())).await,
                     Err(error) => options.on_log.info(format!("a TLS handshake failed: {error}")),
                 },
-                () = duty.draining() => {}
+                () = duty.closing() => {}
             };
         }
         serve(socket, endpoint, reach, duty).await;
@@ -123,63 +126,96 @@ impl Server {
         let address = listener.local_addr()?;
         let scheme = if security.secure { "https" } else { "http" };
         let listening = Listening { url: format!("{scheme}://{address}{path}"), port: address.port() };
-        let (handle, duty) = (reactor.handle().clone(), self.core.duty());
+        let (handle, duty, intake) = (reactor.handle().clone(), self.core.duty(), self.core.intake());
+        let path = path.trim_end_matches('/').to_owned();
         handle.spawn(async move {
-            let connections = Arc::new(());
+            let door = Door { security, endpoint, path, bound: address.ip(), duty, connections: Arc::new(()) };
             tokio::select! {
-                () = accept(&listener, &security, &endpoint, path.trim_end_matches('/'), &duty, &connections) => {}
-                () = duty.draining() => drop(listener),
+                () = door.accept(&listener) => {}
+                () = door.duty.draining() => door.close(listener),
             }
-            duty.closing().await;
-            settle(Duration::from_millis(900), || Arc::strong_count(&connections) == 1).await;
+            let no_connections = || Arc::strong_count(&door.connections) == 1;
+            settle(LINGER, no_connections).await;
+            drop(intake);
+            door.duty.closing().await;
+            settle(Duration::from_millis(900), no_connections).await;
             reactor.stop();
         });
         Ok(listening)
     }
 }
 
-async fn accept(
-    listener: &TcpListener,
-    security: &Security,
-    endpoint: &Endpoint,
-    path: &str,
-    duty: &Duty,
-    connections: &Arc<()>,
-) {
-    let bound = listener.local_addr().ok().map(|address| address.ip());
-    loop {
-        match listener.accept().await {
-            Ok((socket, peer)) => {
-                let _ = socket.set_nodelay(true);
-                let reach = Arc::new(Reach {
-                    path: path.to_owned(),
-                    prefix: String::new(),
-                    bound,
-                    peer: Some(peer.ip().to_canonical()),
-                    secure: security.secure,
-                });
-                let (endpoint, duty, counted) = (endpoint.clone(), duty.clone(), connections.clone());
-                let security = security.clone();
-                tokio::spawn(async move {
-                    security.serve(socket, &endpoint, reach, duty).await;
-                    drop(counted);
-                });
+/// What a listener gives each connection.
+struct Door {
+    security: Security,
+    endpoint: Endpoint,
+    path: String,
+    bound: IpAddr,
+    duty: Duty,
+    /// One reference for each open connection.
+    connections: Arc<()>,
+}
+
+impl Door {
+    fn admit(&self, socket: TcpStream, peer: SocketAddr) {
+        let _ = socket.set_nodelay(true);
+        let reach = Arc::new(Reach {
+            path: self.path.clone(),
+            prefix: String::new(),
+            bound: Some(self.bound),
+            peer: Some(peer.ip().to_canonical()),
+            secure: self.security.secure,
+        });
+        let (security, endpoint, duty, counted) =
+            (self.security.clone(), self.endpoint.clone(), self.duty.clone(), self.connections.clone());
+        tokio::spawn(async move {
+            security.serve(socket, &endpoint, reach, duty).await;
+            drop(counted);
+        });
+    }
+
+    async fn accept(&self, listener: &TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, peer)) => self.admit(socket, peer),
+                // Most likely out of descriptors, which only time can mend.
+                Err(error) => {
+                    self.endpoint.core.options.on_log.warning(format!("cannot accept a connection: {error}"));
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
             }
-            // Most likely out of descriptors, which only time can mend.
-            Err(error) => {
-                endpoint.core.options.on_log.warning(format!("cannot accept a connection: {error}"));
-                tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Connections that the kernel has already taken would be reset, so they are served too.
+    fn close(&self, listener: TcpListener) {
+        let waiting: Vec<_> = listener
+            .into_std()
+            .iter()
+            .flat_map(|listener| std::iter::from_fn(|| listener.accept().ok()))
+            .take(BACKLOG as usize)
+            .collect();
+        for (socket, peer) in waiting {
+            if let Ok(socket) = socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket)) {
+                self.admit(socket, peer);
             }
         }
     }
 }
 
 async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, endpoint: &Endpoint, reach: Arc<Reach>, duty: Duty) {
+    let draining = &AtomicBool::new(false);
     let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
         let (parts, body) = request.into_parts();
         let head =
             Head { method: parts.method, uri: parts.uri, headers: parts.headers, reach: reach.clone(), context: 0 };
-        async move { Ok::<_, Infallible>(endpoint.handle(head, read_body(endpoint, body)).await) }
+        async move {
+            let mut response = endpoint.handle(head, read_body(endpoint, body)).await;
+            if draining.load(Ordering::Relaxed) {
+                response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(endpoint.core.options.read_timeout);
@@ -187,10 +223,13 @@ async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, endpoint: &Endpoint,
     tokio::select! {
         biased;
         _ = &mut connection => return,
-        () = duty.draining() => connection.as_mut().graceful_shutdown(),
+        () = duty.draining() => draining.store(true, Ordering::Relaxed),
     }
-    // A connection that fails concerns only its own client.
-    let _ = connection.await;
+    if tokio::time::timeout(LINGER, &mut connection).await.is_err() {
+        connection.as_mut().graceful_shutdown();
+        // A connection that fails concerns only its own client.
+        let _ = connection.await;
+    }
 }
 
 async fn read_body(endpoint: &Endpoint, mut body: Incoming) -> Result<Bytes, Box<Response>> {

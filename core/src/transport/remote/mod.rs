@@ -43,6 +43,8 @@ pub struct Remote {
     pub ca_files: Vec<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+    #[serde(skip)]
+    pub http_setup: Option<crate::net::HttpSetup>,
     #[doc(hidden)]
     #[serde(skip)]
     pub dialled: Dialled,

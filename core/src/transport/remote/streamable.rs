@@ -63,12 +63,7 @@ impl Connection {
         // A server with no route for GET says 404 too, so that counts only once its stream has worked.
         let expired = had_session && response.status() == StatusCode::NOT_FOUND && is_post;
         let error = failure(response).await;
-        if !expired {
-            return Err(error);
-        }
-        let error = error.context("the session has expired").with_delivery(Delivery::NotSent);
-        self.link.expired(&error);
-        Err(error)
+        Err(if expired { self.link.expired().with_http(error.http().cloned().unwrap_or_default()) } else { error })
     }
 
     async fn post(
@@ -171,7 +166,7 @@ impl Connection {
             let (began, before, opened) =
                 (Instant::now(), parser.last_id.clone(), self.get(Some(revision), &mut parser).await);
             self.listened.send_replace(true);
-            match opened.map_err(|error| (error.http().map(|http| http.status), error)) {
+            match opened.map_err(|error| error.http().map(|http| http.status)) {
                 Ok(mut response) => {
                     worked = true;
                     let _ = self.read(&mut response, &mut parser, None).await;
@@ -179,11 +174,11 @@ impl Connection {
                         backoff = Backoff::default();
                     }
                 }
-                Err((Some(404), error)) if worked && self.session.get().is_some() => {
-                    return self.link.expired(&error.context("the session has expired"));
+                Err(Some(404)) if worked && self.session.get().is_some() => {
+                    return drop(self.link.expired());
                 }
-                Err((Some(400), _)) if parser.last_id.take().is_some() => {}
-                Err((Some(200..=408 | 410..=428 | 501), _)) => return,
+                Err(Some(400)) if parser.last_id.take().is_some() => {}
+                Err(Some(200..=408 | 410..=428 | 501)) => return,
                 Err(_) => {}
             }
             runtime::sleep(backoff.next_delay().max(parser.retry.unwrap_or_default())).await;
