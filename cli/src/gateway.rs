@@ -165,10 +165,8 @@ impl Args {
             .map(|cert| json!({"cert_file": cert, "key_file": http.tls_key, "client_ca_file": http.client_ca}));
         let address = read_given(json!({"host": http.host, "port": self.port, "path": http.path, "tls": tls}))?;
         let listening = server.listen(&address)?;
-        match json {
-            true => output::line(Json::of(&listening).as_str()),
-            false => Ok(output::note(&format!("Serving {}", listening.url))),
-        }
+        output::note(&format!("Serving {}", listening.url));
+        if json { output::line(Json::of(&listening).as_str()) } else { Ok(()) }
     }
 }
 

@@ -41,7 +41,8 @@ impl<'a> Audited<'a> {
 impl Drop for Audited<'_> {
     fn drop(&mut self) {
         self.audit.record(&Record {
-            caller: self.caller.as_deref(),
+            // As in a server's records, an anonymous caller is null.
+            caller: self.caller.as_deref().and_then(|caller| caller.strip_prefix("principal ")),
             method: "tools/call",
             name: self.name,
             outcome: self.outcome,

@@ -1,14 +1,25 @@
 //! Many servers as one: a config file in, one dependable set of tools out.
 //!
-//! ```no_run
-//! # async fn example() -> ferrule::Result<()> {
-//! use ferrule::client::CallOptions;
-//! use ferrule::host::Host;
+//! [`Host::from_config`] reads a file and starts its servers. They can also be added one by one:
 //!
-//! let host = Host::from_config("mcp.json").await?;
-//! let sum = host.call_tool("notes__add", serde_json::json!({"a": 1, "b": 2}), CallOptions::default()).await?;
-//! host.close().await;
-//! # Ok(()) }
+//! ```
+//! use ferrule::host::{Action, Api, Host, HostOptions, Policy, ServerConfig};
+//! use serde_json::json;
+//!
+//! # let clock = ferrule::Server::new("clock");
+//! # clock.tool("hour").blocking(|_: ferrule::api::NoArguments, _| Ok(12))?;
+//! # clock.tool("set").blocking(|_: ferrule::api::NoArguments, _| Ok(0))?;
+//! # let url = clock.listen(&ferrule::transport::http::Listen { port: 0, ..Default::default() })?.url;
+//! let policy = Policy::new(Action::Allow).rule(Action::Deny, "set*");
+//! let host = Host::new(HostOptions { policy, ..Default::default() })?;
+//! ferrule::api::block_on(async {
+//!     host.add_server("clock", ServerConfig::url(url)).await?;
+//!     assert_eq!(host.call("clock__hour", &json!({})).await?.value::<u8>()?, 12);
+//!     assert_eq!(host.tools_for(Api::Anthropic, None).await?.len(), 1);
+//!     host.close().await;
+//!     Ok::<(), ferrule::Error>(())
+//! })?;
+//! # Ok::<(), ferrule::Error>(())
 //! ```
 //!
 //! This file owns the set of servers. `upstream` keeps one alive, `route` finds the one that a request is for, `model`

@@ -1,5 +1,6 @@
 //! Finds the server that a name or a URI belongs to, applies the policy, and sends the request there.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -39,7 +40,13 @@ impl Host {
     }
 
     pub async fn call_tool(&self, name: &str, arguments: impl Into<Json>, options: CallOptions) -> Result<Json> {
-        self.call(name, arguments.into(), options, None).await
+        self.dispatch(name, arguments.into(), options, None).await
+    }
+
+    /// [`call_tool`](Self::call_tool) with typed arguments and default options.
+    #[cfg(feature = "typed")]
+    pub async fn call(&self, name: &str, arguments: &impl serde::Serialize) -> Result<crate::api::ToolResult> {
+        self.call_tool(name, Json::try_of(arguments)?, CallOptions::default()).await.map(crate::api::ToolResult)
     }
 
     /// Sends `resources/read`, `prompts/get`, `completion/complete` or `tools/call` to the server that it is for.
@@ -164,7 +171,7 @@ impl Host {
     }
 
     /// `approver` is asked only if the host has no approval callback.
-    pub(super) async fn call(
+    pub(super) async fn dispatch(
         &self,
         name: &str,
         arguments: Json,
@@ -177,21 +184,11 @@ impl Host {
         if is_search(search::SEARCH) {
             return self.search(&arguments).await;
         }
-        if !is_search(search::CALL) {
-            return self.call_server(name, arguments, options, approver).await;
-        }
-        let [name, inner] = json::pick(arguments.as_str(), ["name", "arguments"]);
-        let name = name.and_then(json::string).ok_or_else(|| Error::tool("Give the \"name\" of the tool to run"))?;
-        self.call_server(&name, bridge::arguments(inner)?, options, approver).await
-    }
-
-    async fn call_server(
-        &self,
-        name: &str,
-        arguments: Json,
-        options: CallOptions,
-        approver: Option<&Hook<Approval, bool>>,
-    ) -> Result<Json> {
+        let (name, arguments) = match is_search(search::CALL) {
+            true => search::delegated(&arguments)?,
+            false => (Cow::Borrowed(name), arguments),
+        };
+        let name = &*name;
         let audit = self.0.common.audit.as_ref();
         let audited = audit.map(|audit| Audited::begin(audit, name, arguments.as_str(), &options));
         let outcome = async {

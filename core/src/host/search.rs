@@ -1,9 +1,13 @@
 //! Search mode: two tools that stand for all the others, and the ranking behind the first.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::wire::json;
+use crate::{Error, Json, Result};
 
 /// Neither has the separator in it, so no server's tool can take these names.
 pub(super) const SEARCH: &str = "search_tools";
@@ -51,6 +55,13 @@ pub(super) fn definitions(servers: &[&str]) -> [Value; 2] {
             }},
         }),
     ]
+}
+
+/// The tool that a call of [`CALL`] names, and that tool's arguments.
+pub(super) fn delegated(arguments: &Json) -> Result<(Cow<'static, str>, Json)> {
+    let [name, inner] = json::pick(arguments.as_str(), ["name", "arguments"]);
+    let name = name.and_then(json::string).ok_or_else(|| Error::tool("Give the \"name\" of the tool to run"))?;
+    Ok((name.into_owned().into(), super::bridge::arguments(inner)?))
 }
 
 /// How often each word occurs in one tool's definition.

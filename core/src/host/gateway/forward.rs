@@ -52,7 +52,7 @@ impl Forward {
                     let asker = asker.clone();
                     async move { asker.confirm(&format!("Run {name} with {arguments}?")).await }
                 });
-                return self.host.call(&self.name, Json::trusted(call.arguments()), options, Some(&approver)).await;
+                return self.host.dispatch(&self.name, Json::trusted(call.arguments()), options, Some(&approver)).await;
             }
             "prompts/get" => Object::new().text("name", &self.name).raw("arguments", call.arguments()),
             "resources/read" => Object::new().text("uri", &call.uri().unwrap_or_default()),
