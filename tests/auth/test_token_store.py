@@ -78,12 +78,15 @@ def test_a_forgotten_client_registers_again(authority, call):
 
 def test_a_caller_who_gives_up_during_a_refresh_does_not_lose_the_new_token(authority, protected, call, token_file):
     given_up = threading.Event()
-    with SyncClient(protected.url, auth=OAuth(on_authorize=browse)) as client:
-        before = token_file.read_text()
+    call()
+    before = token_file.read_text()
+    with Client("python", {"url": protected.url, "auth": {"oauth": {}}}).connect() as client:
         authority.access.clear()
         authority.routes["/token"] = lambda request: (authority.token(request), given_up.wait(PATIENCE))[0]
-        with pytest.raises(TimeoutError):
-            client.call_tool("work", {}, timeout=1)
+        id = client.start_call("work")
+        eventually(lambda: authority.refreshes, "the refresh to start")
+        client.cancel(id)
+        assert client.error(id)["kind"] == "cancelled"
         given_up.set()
         eventually(lambda: token_file.read_text() != before, "the new token to be saved")
     assert call(on_authorize=None) == "done" and not authority.reused

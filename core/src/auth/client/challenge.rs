@@ -106,7 +106,7 @@ mod tests {
 
     #[test]
     fn a_challenge_cut_anywhere_is_still_read_to_its_end() {
-        let whole = r#"Bearer =, "é" a==, scope="x\\", , "#;
+        let whole = r#"Bearer , =, "é" a==, scope="x\\", , "#;
         for (end, _) in whole.char_indices().skip(6) {
             assert!(read(&whole[..end]).bearer);
         }
