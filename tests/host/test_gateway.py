@@ -76,6 +76,7 @@ def test_everything_else_crosses_between_the_eras(version, upstream):
         prompt = peer.request("prompts/get", {"name": "greet", "arguments": {"name": "Ada"}})["result"]
         assert prompt["messages"][0]["content"]["text"] == "Hello, Ada!"
         assert ("resultType" in prompt) == peer.modern
+        assert peer.request("resources/read", {"uri": "x://y"})["error"]["code"] == (-32602 if peer.modern else -32002)
         assert peer.call("fail", kind="rpc")["error"]["code"] == 1234
         assert peer.call("fail", kind="tool")["result"]["isError"]
 

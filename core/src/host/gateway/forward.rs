@@ -77,6 +77,13 @@ impl Forward {
             error if error.kind() == ErrorKind::Tool && call.method() != "tools/call" => {
                 Error::rpc(code::INTERNAL_ERROR, error.message())
             }
+            // A modern "not found". The server gives this code the number that the caller's revision has for it.
+            error if uri.is_some() && error.code() == Some(code::INVALID_PARAMS) => {
+                match error.data().filter(|data| data.at("/uri").is_some()) {
+                    Some(data) => Error::rpc(code::RESOURCE_NOT_FOUND, error.message()).with_data(data.clone()),
+                    None => error,
+                }
+            }
             error => error,
         }
     }
