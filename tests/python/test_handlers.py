@@ -81,6 +81,21 @@ def test_an_inline_tool_runs_on_the_thread_that_called_run(script, other):
         assert client.call_tool("late").text == "late"
 
 
+def test_what_a_stdio_server_prints_goes_to_stderr_at_once(script):
+    source = """
+        from ferrule import Server
+
+        print("before")
+        server = Server()
+        server.add_tool(lambda: print("during"), "talk")
+        server.run()
+    """
+    lines = []
+    with SyncClient(script(source), on_stderr=lines.append) as client:
+        client.call_tool("talk")
+        eventually(lambda: lines == ["before", "during"], "both lines")
+
+
 async def test_each_async_call_is_a_task_and_cancellation_reaches_it(server, era):
     started, cancelled = asyncio.Queue(), asyncio.Event()
 
@@ -220,19 +235,20 @@ async def test_the_lifespan_surrounds_all_users_of_the_server():
     @contextlib.asynccontextmanager
     async def lifespan(server):
         steps.append("up")
+        user.set("service")
         yield "pool"
         steps.append("down")
 
     server = Server(lifespan=lifespan)
 
     @server.tool
-    def shared(ctx: Context):
-        return ctx.request_context.lifespan_context
+    async def shared(ctx: Context):
+        return f"{ctx.request_context.lifespan_context} {user.get()}"
 
     async with server.listen() as url, Client(url) as remote:
         async with Client(server) as local:
-            assert (await local.call_tool("shared")).text == "pool"
-        assert (await remote.call_tool("shared")).text == "pool"
+            assert (await local.call_tool("shared")).text == "pool service"
+        assert (await remote.call_tool("shared")).text == "pool service"
         assert steps == ["up"]
     assert steps == ["up", "down"]
 

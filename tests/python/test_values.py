@@ -165,6 +165,13 @@ def test_each_kind_of_exception_reaches_the_client_in_its_own_way(server, client
     assert result.meta["ferrule/incident"] in caplog.text
 
 
+def test_an_exception_in_a_resource_is_the_cause_of_the_error_in_the_same_process(server, client):
+    server.add_resource("note://1", lambda: 1 / 0, name="note")
+    with pytest.raises(MCPError) as failed:
+        client.read_resource("note://1")
+    assert isinstance(failed.value.__cause__, ZeroDivisionError)
+
+
 def test_show_errors_covers_the_listed_types_and_their_subclasses():
     server = Server(show_errors=[LookupError])
     server.add_tool(lambda: {}["shown"], "listed")

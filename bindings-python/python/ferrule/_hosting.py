@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 from collections import Counter
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,7 @@ class _Lifespan:
         assert server._lifespan is not None
         try:
             async with server._lifespan(server) as server._lifespan_value:
+                server._hub.context = contextvars.copy_context()
                 self.entered.set_result(None)
                 # A loop that ends cancels us. That is a normal end, so the code after `yield` should run.
                 with contextlib.suppress(asyncio.CancelledError):

@@ -55,14 +55,13 @@ def watch(hub: Hub) -> None:
     lane = hub.lanes[LOOP]
     drain = functools.partial(_drain, lane, weakref.ref(hub), loop)
     try:
-        # Tasks inherit the reader's context, which must not be that of whichever request came first.
-        hub.context.copy().run(loop.add_reader, lane.fileno(), drain)
+        # In an empty context, or the loop would keep that of whichever request came first.
+        contextvars.Context().run(loop.add_reader, lane.fileno(), drain)
         hub.loops[loop] = functools.partial(post, loop, loop.remove_reader, lane.fileno())
     except NotImplementedError:
         stop = threading.Event()
         hub.loops[loop] = stop.set
-        arguments = (lane, loop, drain, hub.context.copy(), stop)
-        threading.Thread(target=_relay, args=arguments, name="ferrule-relay", daemon=True).start()
+        threading.Thread(target=_relay, args=(lane, loop, drain, stop), name="ferrule-relay", daemon=True).start()
 
 
 def unwatch(hub: Hub, loop: AbstractEventLoop) -> None:
@@ -70,9 +69,7 @@ def unwatch(hub: Hub, loop: AbstractEventLoop) -> None:
         leave()
 
 
-def _relay(
-    lane: Lane, loop: AbstractEventLoop, drain: Callable[[], None], context: contextvars.Context, stop: threading.Event
-) -> None:
+def _relay(lane: Lane, loop: AbstractEventLoop, drain: Callable[[], None], stop: threading.Event) -> None:
     """Watches on behalf of a loop that cannot, as the default one on Windows."""
     drained = threading.Event()
     drained.set()
@@ -80,18 +77,21 @@ def _relay(
         while not stop.is_set() and not loop.is_closed():
             if drained.wait(1) and select.select([lane], [], [], 1)[0]:
                 drained.clear()
-                loop.call_soon_threadsafe(drain, context=context)
+                loop.call_soon_threadsafe(drain)
                 loop.call_soon_threadsafe(drained.set)
 
 
 def _drain(lane: Lane, alive: weakref.ref[Hub], loop: AbstractEventLoop) -> None:
+    if (hub := alive()) and (events := lane.drain()):
+        # Each task starts with a copy of the context that it is made in.
+        hub.context.copy().run(_deliver, events, hub, loop)
+
+
+def _deliver(events: list[Any], hub: Hub, loop: AbstractEventLoop) -> None:
     """The path of every async call, at both ends. The rare cases are left to `Hub.dispatch`."""
-    if (hub := alive()) is None:
-        return
     handlers, pending, tasks = hub.handlers, hub.pending, hub.tasks
     usual = not hub.saved_contexts and loop.get_task_factory() is None
-    event: Any
-    for event in lane.drain():
+    for event in events:
         if type(event) is Call:
             if usual and (handler := handlers.get(event.key)) and handler.is_async:
                 task = _new_task(handler.run_async(event), loop=loop)

@@ -17,7 +17,7 @@ from ._blocking import blocking, finish
 from ._hub import LOOP, NOTICES, POOL, Hook, Hub, forward_log, operation_hook
 from ._model import given, wire_name
 from ._signature import is_async
-from .errors import ClosedError, FerruleError
+from .errors import ClosedError, FerruleError, MCPError
 from .subscription import Subscription, SyncSubscription
 from .types import CallToolResult
 
@@ -145,20 +145,20 @@ class Peer:
             except BaseException as error:
                 if span:
                     span.fail(type(error).__name__)
-                if isinstance(data := getattr(error, "data", None), dict):
-                    error.__cause__ = self._cause(data)
+                if isinstance(error, MCPError):
+                    error.__cause__ = self._cause(str(error).partition("(incident ")[2].partition(";")[0])
                 raise
             if span and isinstance(result, dict) and result.get("isError"):
                 span.fail("tool_error")
             return result
 
-    def _cause(self, marks: dict[str, Any]) -> BaseException | None:
+    def _cause(self, incident: str) -> BaseException | None:
         """The exception behind an incident, if the server is in this process."""
         return None
 
     def _tool_result(self, members: dict[str, Any]) -> CallToolResult:
         result = CallToolResult.from_wire(members)
-        if members.get("isError") and result.meta and (cause := self._cause(result.meta)):
+        if members.get("isError") and result.meta and (cause := self._cause(str(result.meta.get("ferrule/incident")))):
             vars(result)["_cause"] = cause
         return result
 

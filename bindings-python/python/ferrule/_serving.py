@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import sys
 import threading
 from collections.abc import Iterator
@@ -22,9 +23,9 @@ _DECIDED_PER_REQUEST = ("json_response", "stateless_http")
 
 def claim_stdio(server: Server) -> None:
     server._core.command("claim_stdio", None)
-    if sys.stdout is not None:
-        # Only now, so that what was printed earlier and is still in the buffer goes to stderr.
-        sys.stdout.flush()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # This flushes: what was printed earlier and is still in the buffer goes to stderr, as all will from now on.
+        sys.stdout.reconfigure(line_buffering=True)
 
 
 def listen(server: Server, options: dict[str, Any]) -> str:

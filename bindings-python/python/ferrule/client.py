@@ -133,9 +133,9 @@ class Client(Peer, _Connection):
         finally:
             await self._keep_hold(None)
 
-    def _cause(self, marks: dict[str, Any]) -> BaseException | None:
+    def _cause(self, incident: str) -> BaseException | None:
         causes = self._server._causes if self._server else None
-        return causes.pop(str(marks.get("ferrule/incident")), None) if causes else None
+        return causes.pop(incident, None) if causes else None
 
     def _info(self) -> dict[str, Any]:
         if not self._built:
