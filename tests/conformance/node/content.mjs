@@ -57,7 +57,11 @@ function addTools(tool) {
   tool("test_error_handling", () => {
     throw new ToolError("This tool intentionally returns an error for testing");
   });
-  for (const name of ["test_tool_with_logging", "test_logging_tool"]) {
+  tool("json_schema_2020_12_tool", (contact) => contact, { inputSchema: CONTACT });
+  tool("test_header_parameter", ({ region }) => `Region: ${region}`, {
+    inputSchema: z.object({ region: z.string().meta({ "x-mcp-header": "Region" }) }),
+  });
+  for (const name of ["test_logging_tool", "test_tool_with_logging"]) {
     tool(name, async (ctx) => {
       ctx.info("Tool execution started");
       ctx.info(await delay(50, "Tool processing data"));
@@ -74,19 +78,15 @@ function addTools(tool) {
     ctx.closeStream();
     return delay(100, "Answered after the stream was closed.");
   });
-  tool("json_schema_2020_12_tool", (contact) => contact, { inputSchema: CONTACT });
-  tool("test_custom_header", ({ region }) => `Region: ${region}`, {
-    inputSchema: z.object({ region: z.string().meta({ "x-mcp-header": "Region" }) }),
-  });
 }
 
 function addResources(server) {
   const resource = (name, path, mimeType, read) =>
     server.registerResource(name, `test://${path}`, { description: name, mimeType }, read);
   const sentence = "This is the content of the static text resource.";
+  resource("Watched", "watched-resource", "text/plain", () => "Watched content.");
   resource("Static text", "static-text", "text/plain", () => sentence);
   resource("Static binary", "static-binary", "image/png", () => PIXEL);
-  resource("Watched", "watched-resource", "text/plain", () => "Watched content.");
   resource("Template", "template/{id}/data", "application/json", (_uri, { id }) => ({
     id,
     templateTest: true,
@@ -116,19 +116,11 @@ function addPrompts(server) {
   );
 }
 
-function toggler(entry) {
-  return () => {
-    entry.update({ enabled: !entry.enabled });
-    return "The list has changed.";
-  };
-}
-
 export function addContent(server, tool) {
   addTools(tool);
   addResources(server);
   addPrompts(server);
   const passing = () => "This comes and goes.";
-  const prompt = server.registerPrompt("passing", { description: passing() }, passing);
-  tool("test_trigger_tool_change", toggler(tool("passing", passing)));
-  tool("test_trigger_prompt_change", toggler(prompt));
+  tool("test_trigger_tool_change", () => tool("passing", passing).remove());
+  tool("test_trigger_prompt_change", () => server.registerPrompt("passing", {}, passing).remove());
 }

@@ -89,19 +89,23 @@ export function addQuestions(server, tool) {
       return `Elicitation completed: ${report(answer)}`;
     });
   }
-  tool("test_missing_capability", async (ctx) => (await ctx.sample(question("Hello?"))).model);
-  tool("test_streaming_elicitation", greet);
 
   const asking = (name, handler) => tool(`test_input_required_result_${name}`, handler);
+  asking("tampered_state", confirmWithState);
+  tool("test_streaming_elicitation", greet);
   asking("elicitation", greet);
+  tool("test_missing_capability", async (ctx) => (await ctx.sample(question("Hello?"))).model);
   asking("sampling", async (ctx) => {
     const params = question("What is the capital of France?");
     return (await ctx.sample(params, { key: "capital_question" })).content.text;
   });
   asking("list_roots", (ctx) => ctx.listRoots({ key: "client_roots" }));
   asking("request_state", confirmWithState);
-  asking("tampered_state", confirmWithState);
   asking("multiple_inputs", (ctx) => ctx.ask(Object.fromEntries(Object.values(QUESTIONS))));
+  asking("capabilities", (ctx) => {
+    const offered = Object.keys(QUESTIONS).filter((name) => ctx.request.clientCapabilities[name]);
+    return ctx.ask(Object.fromEntries(offered.map((name) => QUESTIONS[name])));
+  });
   asking("multi_round", async (ctx) => {
     const first = await ctx.elicit("Step 1: What is your name?", NAME, { key: "step1" });
     const color = z.object({ color: z.string() });
@@ -109,10 +113,6 @@ export function addQuestions(server, tool) {
       key: "step2",
     });
     return `${first.data?.name} likes ${second.data?.color}.`;
-  });
-  asking("capabilities", (ctx) => {
-    const offered = Object.keys(QUESTIONS).filter((name) => ctx.request.clientCapabilities[name]);
-    return ctx.ask(Object.fromEntries(offered.map((name) => QUESTIONS[name])));
   });
 
   const description = "Asks for its context.";

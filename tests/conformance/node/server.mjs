@@ -1,4 +1,5 @@
-// The server that the conformance suite's scenarios describe.
+// The server that the conformance suite's scenarios describe. It also runs as one replica beside the
+// other languages' servers, so it lists the same entries in the same order as they do.
 
 import { Server } from "ferrule-mcp";
 import { nodeOptions } from "../../fixtures/node/options.mjs";
