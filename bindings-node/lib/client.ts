@@ -80,15 +80,11 @@ export class Client extends Session {
   }
 
   /** Connects, and finds out which revision of the protocol the server speaks. */
-  static async connect(target: Target, { signal, ...options }: ClientOptions = {}) {
-    const client = new Client(target, options);
-    try {
-      await client.start("connect", {}, signal);
-    } catch (error) {
-      client.command("abort");
-      throw error;
-    }
-    return client;
+  static async connect(
+    target: Target,
+    { signal, ...options }: ClientOptions = {},
+  ): Promise<Client> {
+    return new Client(target, options).open("connect", signal);
   }
 
   get info(): ConnectionInfo {

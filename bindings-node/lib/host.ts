@@ -36,15 +36,11 @@ export class Host extends Session {
   }
 
   /** Comes back when each server is up or has failed. One that fails holds up no other. */
-  static async fromConfig(config: string | URL | object, { signal, ...options }: HostOptions = {}) {
-    const host = new Host({ ...options, ...source(config) });
-    try {
-      await host.start("start", {}, signal);
-    } catch (error) {
-      host.command("abort");
-      throw error;
-    }
-    return host;
+  static async fromConfig(
+    config: string | URL | object,
+    { signal, ...options }: HostOptions = {},
+  ): Promise<Host> {
+    return new Host({ ...options, ...source(config) }).open("start", signal);
   }
 
   status(): ServerStatus[] {

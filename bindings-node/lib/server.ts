@@ -56,6 +56,7 @@ const STRAGGLER_GRACE = 1000;
 export class Server extends CoreObject implements AsyncDisposable {
   readonly #catalog: Catalog;
   readonly #surroundings: Surroundings;
+  #leaving = false;
 
   /** The options may come in one object or two, as the official SDK has them. */
   constructor(identity: ServerOptions, more?: Partial<ServerOptions>) {
@@ -192,15 +193,22 @@ export class Server extends CoreObject implements AsyncDisposable {
     } else {
       throw invalid('run() takes { transport: "stdio" }, or { transport: "http", port, host }');
     }
+    // The end of stdin and SIGTERM ask the process to end; `close` and `signal` only the server.
+    this.#leaving = transport === "stdio";
     const stop = () => void this.close();
-    process.once("SIGTERM", stop);
+    const terminate = () => {
+      stop();
+      this.#leaving = process.listenerCount("SIGTERM") === 0;
+    };
+    process.once("SIGTERM", terminate);
     signal?.addEventListener("abort", stop);
     try {
       await served;
     } finally {
-      process.off("SIGTERM", stop);
+      process.off("SIGTERM", terminate);
       signal?.removeEventListener("abort", stop);
-      setTimeout(() => this.#surroundings.stragglers && process.exit(), STRAGGLER_GRACE).unref();
+      const leave = () => this.#surroundings.stragglers && process.exit();
+      if (this.#leaving) setTimeout(leave, STRAGGLER_GRACE).unref();
     }
   }
 
@@ -218,6 +226,7 @@ export class Server extends CoreObject implements AsyncDisposable {
 
   /** Stops listening, lets calls in flight finish for up to `timeout`, and ends all streams. */
   async close(options: { timeout?: number } = {}): Promise<void> {
+    this.#leaving = false;
     await this.start("shutdown", toCore(options, []));
   }
 

@@ -120,6 +120,17 @@ export class Session extends CoreObject implements AsyncDisposable {
     return this.close();
   }
 
+  /** @internal Nobody gets to close what fails to open, so its processes are ended here. */
+  async open(operation: string, signal: AbortSignal | undefined): Promise<this> {
+    try {
+      await this.start(operation, {}, signal);
+      return this;
+    } catch (error) {
+      this.command("abort");
+      throw error;
+    }
+  }
+
   /** @internal Starts an operation that takes call options. */
   ask<T>(name: string, args: object, options: CallOptions = {}): Promise<T> {
     const kept: unknown[] = [];

@@ -14,6 +14,7 @@ import {
   fixture,
   isRunning,
   newServer,
+  run,
   script,
   serve,
   textOf,
@@ -148,6 +149,18 @@ test("a handler that never ends does not keep the process after its input has", 
   const request = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "stuck", _meta } };
   child.stdin.end(`${JSON.stringify(request)}\n`);
   assert.deepEqual(await once(child, "exit"), [0, null]);
+});
+
+test("closing a server whose handler never ends leaves the process alone", async () => {
+  const source = `
+    import { Client, Server } from "ferrule-mcp";
+    const server = new Server({ name: "stuck" });
+    server.registerTool("stuck", {}, () => new Promise(() => server.close({ timeout: 0 })));
+    const running = server.run({ transport: "http", port: 0 });
+    (await Client.connect(server)).callTool({ name: "stuck" }).catch(() => undefined);
+    await running;
+    setTimeout(() => console.log("still here"), 1500);`;
+  assert.equal(await run(script(source)), "still here");
 });
 
 test("a client's failure inside a tool is not shown to that tool's caller", async (t) => {
