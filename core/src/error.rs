@@ -17,6 +17,8 @@ pub mod code {
     pub const INTERNAL_ERROR: i64 = -32603;
     /// Legacy revisions only; 2026-07-28 uses `INVALID_PARAMS`.
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
+    /// 2025-11-25 only.
+    pub const URL_ELICITATION_REQUIRED: i64 = -32042;
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;

@@ -46,6 +46,8 @@ struct Links {
     /// The last connection that completed its handshake.
     current: Option<Arc<Link>>,
     opening: Option<Arc<Link>>,
+    /// Replaced connections, for as long as a request still runs on them.
+    retired: Vec<std::sync::Weak<Link>>,
     /// How many attempts to connect have ended, and the last one's error.
     attempts: (u64, Option<Error>),
     /// Set by the first connection: a client that has not connected may be used in a forked child.
@@ -121,6 +123,8 @@ impl Inner {
         (links.opening, links.attempts) = (None, (links.attempts.0 + 1, opened.as_ref().err().cloned()));
         let link = opened?;
         links.current = Some(link.clone());
+        links.retired.retain(|old| old.strong_count() > 0);
+        links.retired.extend(previous.iter().map(Arc::downgrade));
         drop(links);
         if *self.closed.borrow() {
             drop(link.shut(&client_closed(), false));
@@ -138,7 +142,8 @@ impl Inner {
 
     fn shut(&self, gently: bool) -> impl Future<Output = ()> + Send + use<> {
         let mut links = self.links.lock();
-        let open = [links.current.take(), links.opening.take()];
+        let retired: Vec<_> = links.retired.drain(..).map(|old| old.upgrade()).collect();
+        let open = [retired, vec![links.current.take(), links.opening.take()]].concat();
         // The connection and the child are the parent's.
         let inherited = links.generation.is_some_and(|generation| !generation.is_current());
         drop(links);

@@ -207,8 +207,12 @@ impl Inner {
     ) -> Result<Json> {
         let (known, options) = (&self.shared.known, request.options);
         // What was asked on one party's behalf is not another's to see.
-        let cache_as =
-            cache_as.filter(|_| self.shared.options.cache && options.headers.is_empty() && options.caller.is_none());
+        let cache_as = cache_as.filter(|_| {
+            self.shared.options.cache
+                && options.headers.is_empty()
+                && options.meta.is_none()
+                && options.caller.is_none()
+        });
         let epoch = match cache_as.as_ref().map(|key| known.cached(key)) {
             Some(Ok(result)) => return Ok(result),
             other => other.and_then(Result::err),

@@ -86,9 +86,11 @@ fn checked(
             setup.answers = Some(ask::replayed(&answers, &asked, params.input_responses))
         }
         Some(Some(Sealed::Own { state })) => setup.own_state = Some(state),
-        // Only the first round of a call is counted.
-        None if replicas::shared_rate(core, incoming, &entry)? => return Ok(()),
         None => {}
+    }
+    // Every round that starts the handler counts, since a state that is not parked can be presented again.
+    if replicas::shared_rate(core, incoming, &entry)? {
+        return Ok(());
     }
     if setup.arguments.is_none() {
         setup.arguments = check_arguments(core, &entry, given)?;

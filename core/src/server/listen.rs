@@ -120,12 +120,16 @@ impl Listeners {
     /// Ends a modern listener from our side, with the response that says so.
     fn close(&self, number: u64) {
         let Some(Listener { sink, request: Some((id, session)), .. }) = self.remove(number) else { return };
-        session.upgrade().inspect(|session| _ = session.state.lock().listeners.remove(&Key::of(&id)));
+        let session = session.upgrade().inspect(|session| _ = session.state.lock().listeners.remove(&Key::of(&id)));
         sink.reply(
             write::result(&id, &format!(r#"{{"resultType":"complete",{}}}"#, subscription_meta(&id))),
             None,
             false,
         );
+        // Where there is no stream to close, the specification wants this as well.
+        if session.is_some_and(|session| session.outlet.is_some()) {
+            sink.send(write::notification(types::CANCELLED, &format!(r#"{{"requestId":{id}}}"#)));
+        }
     }
 
     pub fn close_all(&self) {

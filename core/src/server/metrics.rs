@@ -47,6 +47,21 @@ impl Counters {
 }
 
 impl Core {
+    /// Records a request that was refused before its caller was known.
+    #[cfg(feature = "http")]
+    pub(crate) fn audit_stranger(&self, method: &str, name: &str) {
+        let record = Record {
+            caller: None,
+            method,
+            name,
+            outcome: Outcome::Refused,
+            duration: Duration::ZERO,
+            arguments: "{}",
+            result_size: 0,
+        };
+        self.audit.as_ref().inspect(|audit| audit.record(&record));
+    }
+
     /// Counts a logical call that has ended.
     pub(super) fn record(
         &self,

@@ -36,10 +36,13 @@ pub(super) struct Round {
 
 /// Sends `error` in the form that `revision` has for it.
 pub(super) fn send_error(origin: &Origin, id: Option<&str>, revision: Revision, error: &Error, more: bool) {
-    let renumbered = (revision.is_modern() && error.code() == Some(code::RESOURCE_NOT_FOUND)).then(|| {
-        let renumbered = Error::invalid_params(error.message());
-        error.data().into_iter().fold(renumbered, |renumbered, data| renumbered.with_data(data.clone()))
-    });
+    let code = match error.code().filter(|_| revision.is_modern()) {
+        Some(code::RESOURCE_NOT_FOUND) => Some(code::INVALID_PARAMS),
+        Some(code::URL_ELICITATION_REQUIRED) => Some(code::INTERNAL_ERROR),
+        _ => None,
+    };
+    let renumbered =
+        code.map(|code| error.data().cloned().into_iter().fold(Error::rpc(code, error.message()), Error::with_data));
     let error = renumbered.as_ref().unwrap_or(error);
     origin.sink.reply(write::error(id, error), Some(error), more);
 }

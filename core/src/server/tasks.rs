@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 use super::job::{Job, Place};
 use super::round::Incoming;
@@ -23,6 +24,8 @@ struct Status {
     /// The member that this status carries: `inputRequests`, `result` or `error`.
     detail: Option<(&'static str, Json)>,
     updated: SystemTime,
+    /// Its end has been read, so it may make room for a new task before it expires.
+    collected: bool,
 }
 
 impl Status {
@@ -37,6 +40,8 @@ pub(super) struct Task {
     created: SystemTime,
     job: Weak<Job>,
     status: Mutex<Status>,
+    /// Dropping it ends the expiry timer.
+    _kept: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
@@ -135,15 +140,27 @@ pub(super) fn start(job: &Arc<Job>) -> Result<Option<String>> {
         _ => return Ok(None),
     };
     let (id, now) = (core.tag(random::token()), SystemTime::now());
-    let status = Mutex::new(Status { name: "working", message: None, detail: None, updated: now });
+    let (kept, forgotten) = oneshot::channel();
+    let status = Mutex::new(Status { name: "working", message: None, detail: None, updated: now, collected: false });
     let task = Arc::new(Task {
         id: id.clone(),
         subject: round.origin.subject().map(str::to_owned),
         created: now,
         job: Arc::downgrade(job),
         status,
+        _kept: kept,
     });
     let mut tasks = core.tasks.0.lock();
+    if tasks.len() >= core.options.max_tasks {
+        // Several at once, so that a full table is not scanned for every new task.
+        let mut collected: Vec<_> = tasks
+            .values()
+            .filter(|task| task.status.lock().collected)
+            .map(|task| (task.created, task.id.clone()))
+            .collect();
+        collected.sort_unstable();
+        collected.iter().take(core.options.max_tasks / 4 + 1).for_each(|(_, id)| drop(tasks.remove(id)));
+    }
     if tasks.len() >= core.options.max_tasks {
         return Err(Error::limit("Too many tasks are kept", "max_tasks", core.options.max_tasks));
     }
@@ -162,8 +179,10 @@ pub(super) fn start(job: &Arc<Job>) -> Result<Option<String>> {
     );
 
     let (ttl, core, expired) = (core.options.task_ttl, Arc::downgrade(core), id.clone());
-    runtime::spawn(async move {
-        runtime::sleep(ttl).await;
+    runtime::run(async move {
+        if runtime::timeout(ttl, forgotten).await.is_some() {
+            return;
+        }
         let task = core.upgrade().and_then(|core| core.tasks.0.lock().remove(&expired));
         if let Some(job) = task.and_then(|task| task.job.upgrade()) {
             job.abort(
@@ -185,7 +204,10 @@ pub(super) fn request(core: &Arc<Core>, incoming: &Incoming<'_>) -> Result<()> {
     let task = core.tasks.get(&id, incoming.origin.subject()).ok_or_else(|| unknown(&id))?;
     match (incoming.method, task.job.upgrade()) {
         ("tasks/get", _) => {
-            let described = task.describe(core, &task.status.lock());
+            let mut status = task.status.lock();
+            status.collected = status.has_ended();
+            let described = task.describe(core, &status);
+            drop(status);
             return Ok(incoming.answer(core, write::inside(described.as_str())));
         }
         ("tasks/update", Some(job)) => park::update(&job, incoming.params.input_responses.unwrap_or("{}")),

@@ -204,6 +204,9 @@ impl Child {
         self.pipe.close_output();
         let status = runtime::timeout(if gently == Some(true) { GRACE } else { TRAIL }, exit.clone()).await;
         if gently.is_none() {
+            // There the last output is still passing through a thread.
+            #[cfg(windows)]
+            runtime::timeout(TRAIL, self.output_ended.notified()).await;
             self.pipe.read_last();
             runtime::timeout(if status.is_some() { TRAIL } else { Duration::ZERO }, stderr_ended).await;
             self.link.closed(&self.death(status));

@@ -187,6 +187,8 @@ impl<'a> Fields<'a> {
         params.raw = match present(self.raw_params) {
             None | Some("[]") => "{}",
             Some(raw) if raw.starts_with('{') => raw,
+            // A notification is never answered, not even with a refusal.
+            Some(_) if self.id.is_none() => "{}",
             Some(_) => return invalid("\"params\" must be an object"),
         };
         for slot in params.slots() {

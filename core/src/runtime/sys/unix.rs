@@ -307,3 +307,12 @@ pub fn find_program(name: &str, _env: &indexmap::IndexMap<String, String>) -> st
 pub fn private(options: &mut std::fs::OpenOptions) -> &mut std::fs::OpenOptions {
     std::os::unix::fs::OpenOptionsExt::mode(options, 0o600)
 }
+
+/// Has the kernel drop a connection whose peer takes nothing of what we send for this long.
+#[cfg(all(target_os = "linux", feature = "http"))]
+pub fn limit_stall(socket: &impl AsRawFd, time: Duration) {
+    let milliseconds = super::milliseconds(Some(time));
+    let (value, size) = ((&raw const milliseconds).cast(), size_of_val(&milliseconds) as libc::socklen_t);
+    // SAFETY: the pointer and the size describe `milliseconds`.
+    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_USER_TIMEOUT, value, size) };
+}

@@ -90,7 +90,7 @@ pub(in crate::server) fn open_state(
         None => {
             let learn = async move |call| {
                 replicas.learn_key(owner).await?;
-                resume(&call, Nested::DETOURED).await
+                resume(&call, Nested::INNERMOST).await
             };
             return detour(core, incoming, learn).map(|()| None);
         }

@@ -8,7 +8,7 @@ use http::{HeaderValue, Method, StatusCode};
 use super::access::Access;
 use super::message::{self, Head, Response, refusal};
 use super::sessions::Sessions;
-use crate::protocol::Principal;
+use crate::protocol::{Principal, headers};
 use crate::server::{Core, Origin, Session, Sink};
 use crate::wire::write;
 use crate::{Error, Result, Server};
@@ -102,7 +102,7 @@ impl Endpoint {
             _ => {}
         }
         let intake = core.intake();
-        let principal = self.access().admit(head, route.is_some()).await?;
+        let principal = self.access().admit(head, route.is_some()).await.inspect_err(|_| self.audit_refusal(head))?;
         let subject = principal.as_ref().map(|principal| principal.subject.as_str());
         if let Some(route) = route {
             return Ok(Box::pin(self.custom_route(head, route, body.await?)).await);
@@ -133,6 +133,15 @@ impl Endpoint {
                 StatusCode::NOT_FOUND,
                 format!("Nothing is here; the MCP endpoint is {}{}", head.reach.prefix, head.reach.path),
             )),
+        }
+    }
+
+    /// The body of a request that is turned away is never read, so only its headers can say what it was.
+    fn audit_refusal(&self, head: &Head) {
+        let [method, name] =
+            [headers::METHOD, headers::NAME].map(|name| format!("{:.200}", head.text(name).unwrap_or_default()));
+        if head.method == Method::POST && (method.is_empty() || headers::name_member(&method).is_some()) {
+            self.core.audit_stranger(&method, &name);
         }
     }
 

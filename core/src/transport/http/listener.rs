@@ -159,6 +159,8 @@ struct Door {
 impl Door {
     fn admit(&self, socket: TcpStream, peer: SocketAddr) {
         let _ = socket.set_nodelay(true);
+        #[cfg(target_os = "linux")]
+        crate::runtime::sys::limit_stall(&socket, self.endpoint.core.options.read_timeout);
         let reach = Arc::new(Reach {
             path: self.path.clone(),
             prefix: String::new(),

@@ -29,6 +29,7 @@ pub(crate) struct Reach {
     /// The address that our own listener is bound to; `None` when mounted.
     pub bound: Option<IpAddr>,
     pub peer: Option<IpAddr>,
+    #[cfg_attr(not(feature = "auth"), expect(dead_code))]
     pub secure: bool,
 }
 

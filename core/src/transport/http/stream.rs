@@ -145,6 +145,12 @@ impl Stream {
         self.send(message)
     }
 
+    /// Whether resuming after the event numbered `after` could bring anything.
+    pub fn has_more(&self, after: u64) -> bool {
+        let state = self.state.lock();
+        !state.ended || !state.messages.is_empty() && after < state.dropped + state.messages.len() as u64
+    }
+
     pub fn is_attached(&self) -> bool {
         self.state.lock().attached
     }

@@ -172,6 +172,16 @@ impl Endpoint {
             (_, true) => Some(HttpSession::new(core, subject(&principal), false)),
             _ => self.session(head, subject(&principal))?,
         };
+        if !modern
+            && legacy.is_none()
+            && !matches!(message, Message::Bad(_) | Message::Batch(_))
+            && request.is_none_or(|request| request.id.is_none())
+        {
+            return Err(Box::new(refusal(
+                StatusCode::BAD_REQUEST,
+                "This message belongs to a session, and has no Mcp-Session-Id",
+            )));
+        }
         let described = |request: &envelope::Request<'_>| {
             claimed.is_some() && request.params.capabilities.is_some_and(|value| value.starts_with('{'))
         };
@@ -231,7 +241,7 @@ impl Endpoint {
                 (None, Some(replicas)) => {
                     self.resume_elsewhere(replicas, &session, number, after).await.map_err(unavailable)?
                 }
-                (stream, _) => stream.map(|stream| (stream, Some(after))),
+                (stream, _) => stream.filter(|stream| stream.has_more(after)).map(|stream| (stream, Some(after))),
             },
         };
         let (stream, after) = found
