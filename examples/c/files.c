@@ -170,7 +170,7 @@ int main(int argc, char **argv) {
                                 &error) ||
         ferrule_server_add_tool(server, S("read_file"), S("Read a text file."), of_file, read_file, argv[1], NULL,
                                 &error) ||
-        ferrule_server_add_tool(server, S("search"), S("Find the lines that hold a text, in all files under a folder."),
+        ferrule_server_add_tool(server, S("search"), S("Find a text in the UTF-8 files, up to 4 MiB, under a folder."),
                                 for_text, search_files, argv[1], NULL, &error) ||
         ferrule_server_run(server, &error);
     if (failed) fprintf(stderr, "files: %s\n", ferrule_error_message(error));

@@ -1,4 +1,5 @@
-// What server.c offers, by the names that the suite looks for.
+// What server.c offers, by the names that the suite looks for. The order is that of the other languages' servers,
+// since replicas behind one balancer must give the same lists.
 
 #define DESCRIBED "description": "Part of the conformance fixture."
 #define TOOL_TAKING(name, ...) \
@@ -49,8 +50,8 @@ static const struct entry {
      give_arguments},
     {TOOL_TAKING("test_header_parameter", "region": {"type": "string", "x-mcp-header": "Region"}), give_arguments},
 
-    {TOOL("test_tool_with_logging"), log_thrice},
     {TOOL("test_logging_tool"), log_thrice},
+    {TOOL("test_tool_with_logging"), log_thrice},
     {TOOL("test_tool_with_progress"), report_progress},
     {TOOL("test_reconnection"), close_stream},
     {TOOL("test_trigger_tool_change"), change_list, "tool"},
@@ -70,11 +71,11 @@ static const struct entry {
              "legacyEnum": {"type": "string", "enum": ["opt1", "opt2", "opt3"], "enumNames": ["One", "Two", "Three"]},
              "untitledMulti": {"type": "array", "items": UNTITLED},
              "titledMulti": {"type": "array", "items": {"anyOf": TITLED}})},
-    {TOOL("test_input_required_result_elicitation"), ask_name},
     {TOOL("test_input_required_result_tampered_state"), ask_name},
     {TOOL("test_streaming_elicitation"), ask_name},
-    {TOOL("test_input_required_result_sampling"), sample, CAPITAL},
+    {TOOL("test_input_required_result_elicitation"), ask_name},
     {TOOL("test_missing_capability"), sample, CAPITAL},
+    {TOOL("test_input_required_result_sampling"), sample, CAPITAL},
     {TOOL("test_input_required_result_list_roots"), list_roots, TEXT({"key": "client_roots"})},
     {TOOL("test_input_required_result_request_state"), keep_own_state},
     {TOOL("test_input_required_result_multiple_inputs"), ask, QUESTIONS},
@@ -93,9 +94,9 @@ static const struct entry {
      OPTIONAL_TASK},
     {TOOL("test_tool_with_task"), ask_then_become_task, NULL, TEXT({"task": "required", "task_start": "manual"})},
 
+    {RESOURCE("uri", "test://watched-resource", "text/plain"), give_text, "This one is watched."},
     {RESOURCE("uri", "test://static-text", "text/plain"), give_text,
      "This is the content of the static text resource."},
-    {RESOURCE("uri", "test://watched-resource", "text/plain"), give_text, "This one is watched."},
     {RESOURCE("uri", "test://static-binary", "image/png"), give_pixel},
     {RESOURCE("uriTemplate", "test://template/{id}/data", "application/json"), read_template},
 
