@@ -1,6 +1,6 @@
 # The suites that run against every language. PYTEST_ARGS narrows them: `make test-wire PYTEST_ARGS='-k node'`.
-TESTS += test-conformance test-interop test-wire
-.PHONY: modern-node suite-setup test-conformance test-interop test-wire soak
+TESTS += test-suites
+.PHONY: modern-node suite-setup test-suites test-conformance test-interop test-wire soak
 
 modern-node: build/modern-node/node
 build/modern-node/node:
@@ -8,10 +8,14 @@ build/modern-node/node:
 
 suite-setup: venv node-modules python node c
 
-# One worker for each language, so that a language's tests share its servers.
+# More workers than cores, since much of the time goes on waiting for deadlines.
+SUITES = $(PY) -m pytest -q -n 5 --dist loadgroup $(PYTEST_ARGS)
+test-suites: suite-setup modern-node
+	$(SUITES) tests/conformance tests/interop tests/wire
+
 test-conformance: modern-node
 test-conformance test-interop test-wire: test-%: suite-setup
-	$(PY) -m pytest -q -n 3 --dist loadgroup tests/$* $(PYTEST_ARGS)
+	$(SUITES) tests/$*
 
 # SOAK_ARGS makes it smaller: `make soak SOAK_ARGS='--calls 20000 --streams 500 python'`.
 soak: suite-setup

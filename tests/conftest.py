@@ -22,9 +22,17 @@ ROUTES = {
 }
 
 
-@pytest.fixture(scope="session", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in LANGUAGES])
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With `--dist loadgroup`, a file's tests for one language run in one worker, where they can share servers."""
+    for item in items:
+        if "language" in item.fixturenames and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{item.callspec.params['language']}"))
+
+
+@pytest.fixture(scope="session", params=LANGUAGES)
 def language(request):
-    """Runs the test once for each binding. With `--dist loadgroup` each language has a worker, to share its servers."""
+    """Runs the test once for each binding."""
     return request.param
 
 

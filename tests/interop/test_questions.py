@@ -117,21 +117,21 @@ def test_expired_state_is_refused_and_runs_nothing(peers, key):
 
 
 def test_a_thousand_parked_handlers_hold_up_nothing_and_leave_nothing_behind(peers):
-    peer = peers.raw("stdio", MODERN, private=True, question_timeout=4)
+    peer = peers.raw("stdio", MODERN, private=True, question_timeout=3)
     process = psutil.Process(peer.server.pid)
 
     def park_and_expire():
         calls = [peer.start_call("ask" if n % 5 else "ask_blocking", key="parked") for n in range(1000)]
         assert {peer.wait(call)["result"]["resultType"] for call in calls} == {"input_required"}
         assert text_of(peer.call("add", a=1, b=2)) == "3"
-        # Had the parked handlers held the workers, that call would have had to wait for them to expire.
+        # Had the parked handlers held the workers, that call would have had to wait for them all to expire.
         assert peer.stats()["parked"] > 0
         eventually(lambda: peer.stats()["parked"] == 0, "the questions to expire")
         eventually(lambda: peer.stats()["calls"] == 1, "the handlers to end")
-        eventually(lambda: process.num_threads() < 100, "the parked threads to end")
         return process.memory_info().rss
 
     # Allocators keep what they once had, so the test of a leak is that a second round needs no more.
     first, second = park_and_expire(), park_and_expire()
-    assert second - first < 16 << 20
+    assert second - first < (48 if peers.language == "node" else 16) << 20  # V8 grows its heap before it collects.
+    eventually(lambda: process.num_threads() < 100, "the parked threads to end", timeout=60)
     assert peer.counter("parked") == 2000

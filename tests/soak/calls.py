@@ -41,6 +41,11 @@ class Traffic:
                 self._start()
             self._receive(self.client.inbox.take(lambda _: True, f"end of {self._pending}", timeout=120))
 
+    def revive(self):
+        """Restarts the child if the last call crashed it, so that like is compared with like."""
+        if self.crashes:
+            self.client.text("add", a=1, b=1)
+
     def _start(self):
         self.sent += 1
         n = self.sent
@@ -111,9 +116,13 @@ def soak(language, transport, version, total, seed):
 
         began = time.monotonic()
         traffic.run(total // 5)
+        traffic.revive()
         client_before = usage_of(client.process)
         server_before = transport == "http" and usage_of(server)
         traffic.run(total)
+        traffic.revive()
+        if transport == "http":
+            traffic.counts["connections cut"] = relay.log().count("cut\n")
         counts = ", ".join(f"{count} {name}" for name, count in traffic.counts.most_common())
         print(f"  {total} calls in {time.monotonic() - began:.0f} s: {counts}", flush=True)
 

@@ -1,4 +1,4 @@
-"""A loopback TCP relay that cuts a connection at about one read in 2,000: relay.py PORT SERVER_PORT SEED."""
+"""A loopback TCP relay that cuts a connection at about one read in 1,000: relay.py PORT SERVER_PORT SEED."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,9 @@ dice = random.Random(seed)
 
 async def copy(reader, writer):
     with contextlib.closing(writer), contextlib.suppress(OSError):
-        while (data := await reader.read(1 << 16)) and dice.randrange(2000):
+        while data := await reader.read(1 << 16):
+            if dice.randrange(1000) == 0:
+                return print("cut", flush=True)
             writer.write(data)
             await writer.drain()
 

@@ -24,6 +24,17 @@ EXPLAINED_SKIPS = {
     "ClientMcpMethodHeader_notifications_initialized": "As above.",
 }
 
+# Here the right thing for a client is to stop with an error.
+PASSED_BY_GIVING_UP = {
+    "auth/iss-normalized",
+    "auth/iss-supported-missing",
+    "auth/iss-unexpected",
+    "auth/iss-wrong-issuer",
+    "auth/metadata-issuer-mismatch",
+    "auth/resource-mismatch",
+    "auth/scope-retry-limit",
+}
+
 
 @dataclass
 class Outcome:
@@ -88,8 +99,7 @@ def _judge(name, path):
         outcome.problems.append("made no check")
     if (stderr := path.with_name("stderr.txt")).exists():
         text = stderr.read_text(encoding="utf-8")
-        # Many authorization scenarios are passed by giving up, which a client reports with status 1.
-        clean = ("exit status 0\n", "exit status 1\n") if name.startswith("auth/") else "exit status 0\n"
+        clean = ("exit status 0\n", "exit status 1\n") if name in PASSED_BY_GIVING_UP else "exit status 0\n"
         if outcome.problems or not text.endswith(clean):
             outcome.problems.append(f"the client said: {text[-1500:]}")
     return outcome

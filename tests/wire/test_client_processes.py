@@ -207,10 +207,12 @@ def test_our_server_ends_when_its_client_is_killed(peers):
     eventually(lambda: is_gone(child), "the server to end")
 
 
-def test_progress_renews_the_timeout_but_not_the_maximum(peers, route):
-    client = peers.client_of_fixture(*route)
-    renewed = client.start_call("progress", {"steps": 50, "seconds": 0.05}, progress=True, timeout=2)
-    endless = client.start_call("progress", {"steps": 10_000, "seconds": 0.05}, progress=True, max_timeout=0.5)
-    error = client.error(endless)
-    assert error["kind"] == "timeout" and "max_timeout" in error["message"]
-    assert client.result(renewed)["content"][0]["text"] == "done"
+def test_progress_renews_the_timeout_but_not_the_maximum(peers):
+    # All routes at once, since each takes a few seconds of waiting.
+    clients = [peers.client_of_fixture(transport, era) for transport in ("stdio", "http") for era in (MODERN, LEGACY)]
+    steady, endless = {"steps": 70, "seconds": 0.05}, {"steps": 10_000, "seconds": 0.05}
+    renewed = [client.start_call("progress", steady, progress=True, timeout=3) for client in clients]
+    for client, call in zip(clients, renewed, strict=True):
+        error = client.error(client.start_call("progress", endless, progress=True, max_timeout=0.3))
+        assert error["kind"] == "timeout" and "max_timeout" in error["message"]
+        assert client.result(call)["content"][0]["text"] == "done"

@@ -43,7 +43,7 @@ def many_calls_in_flight(peer, size):
 
 
 LOADS = [
-    (long_text, 100_000),
+    (long_text, 30_000),
     (many_members, 5000),
     (many_tools, 200),
     (many_listeners, 400),

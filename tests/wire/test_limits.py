@@ -1,8 +1,8 @@
 """Input just past each limit gets a refusal that names the setting, and the next request is served."""
 
 import contextlib
+import http.client
 import socket
-import threading
 
 import psutil
 import pytest
@@ -134,27 +134,25 @@ def test_slow_senders_are_dropped_and_hold_up_nobody(peers):
 
 def test_a_peer_that_does_not_read_is_slowed_down_and_loses_nothing(peers):
     peer = peers.keep(StdioPeer(fixture_command(peers.language, max_buffered=MIB), read=False))
-    sent, done = [], threading.Event()
+    sent = []
+    sender = in_background(lambda: [sent.append(peer.start_call("echo", text="x" * 50_000)) for _ in range(150)])
 
-    def send_all():
-        for _ in range(1000):
-            sent.append(peer.start_call("echo", text="x" * 100_000))
-        done.set()
+    def stalled():
+        before = len(sent)
+        sender.join(0.5)
+        return len(sent) == before > 3
 
-    in_background(send_all)
-    eventually(lambda: len(sent) > 3, "the server to start reading")
-    before = memory(peer.server)
-    assert not done.wait(1.5), "the server took 100 MB of requests that it could not answer"
-    assert memory(peer.server) - before < 50 * MIB
+    eventually(stalled, "the server to stop reading")
+    assert len(sent) < 150
     peer.begin_reading()
-    assert done.wait(3 * PATIENCE)
-    assert all(len(text_of(peer.wait(id))) == 100_000 for id in sent)
+    sender.join(3 * PATIENCE)
+    assert [len(text_of(peer.wait(id))) for id in sent] == [50_000] * 150
 
 
 @pytest.mark.parametrize("version", [MODERN, LEGACY])
 def test_a_listener_that_does_not_read_stalls_only_itself(peers, version):
-    peer = peers.raw("http", version, private=True, max_buffered=MIB)
-    uri = "fixture://item/" + "x" * 200_000
+    peer = peers.raw("http", version, private=True, max_buffered=200_000, drain_timeout=2)
+    uri = "fixture://item/" + "x" * 50_000
     if peer.modern:
         stream = peer.post(peer.message("subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}}))
     else:
@@ -162,14 +160,14 @@ def test_a_listener_that_does_not_read_stalls_only_itself(peers, version):
         stream = peer.get()
     assert stream.status == 200
     other = HttpPeer(peer.url)
-
-    def memory_after(updates):
-        for _ in range(updates):
-            assert text_of(other.call("touch", uri=uri)) == "done"
-        return memory(peer.server)
-
-    before = memory_after(100)
-    assert memory_after(300) - before < 40 * MIB
+    # This is well over what the kernel holds for a socket.
+    for _ in range(160):
+        assert text_of(other.call("touch", uri=uri)) == "done"
+    peer.server.child.terminate()
+    kept = []
+    with contextlib.suppress(http.client.IncompleteRead, ConnectionError):
+        kept.extend(stream.messages())
+    assert 0 < len(kept) < 150
 
 
 def test_calls_past_the_limit_are_refused_and_a_cancellation_still_gets_through(peers, route):

@@ -4,7 +4,8 @@ import base64
 
 import pytest
 from support import eventually
-from support.wire import LEGACY, MODERN, Exchange, text_of
+from support.servers import fixture_server
+from support.wire import LEGACY, MODERN, Exchange, HttpPeer, text_of
 
 both_eras = pytest.mark.parametrize("version", [MODERN, LEGACY])
 JSON, STREAM = "application/json", "text/event-stream"
@@ -52,6 +53,14 @@ MISMATCHES = {
     "another version": {"mcp-protocol-version": LEGACY},
     "no version": {"mcp-protocol-version": None},
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quiet_call(language):
+    """Begun before this file's tests and checked by its last, so that little of the long wait is spent idle."""
+    with fixture_server(language) as server:
+        peer = HttpPeer(server.url)
+        yield peer.post(peer.message("tools/call", {"name": "sleep", "arguments": {"key": "k", "seconds": 1000}}))
 
 
 def counting(peer, key):
@@ -200,3 +209,8 @@ def test_an_allowed_page_can_read_the_headers_it_needs_also_on_errors(peers, key
     assert exchange.header("access-control-allow-origin") == APP
     assert "origin" in names_in(exchange.header("vary"))
     assert names_in(exchange.header("access-control-expose-headers")) >= {"mcp-session-id", "www-authenticate"}
+
+
+def test_a_silent_call_is_kept_alive_with_comments(quiet_call):
+    assert quiet_call.header("x-accel-buffering") == "no"
+    assert quiet_call.response.readline().startswith(b":")
