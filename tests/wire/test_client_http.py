@@ -177,6 +177,28 @@ def test_a_legacy_server_is_recognised_however_it_takes_the_probe(peers, case):
     assert (headers["mcp-protocol-version"], headers["mcp-session-id"]) == ("2025-06-18", "session-1")
 
 
+def test_a_modern_server_that_is_slow_to_answer_the_probe_is_still_reached(peers):
+    mock = peers.mock("http")
+    del mock.automatic["server/discover"]
+    refusal = {"code": -32020, "message": "Missing MCP-Protocol-Version header"}
+    mock.automatic["initialize"] = lambda request: request.respond(
+        400, JSON, encode({"jsonrpc": "2.0", "id": request["id"], "error": refusal})
+    )
+    client = peers.client(mock.target, probe_timeout=0.05)
+    connecting, probe = client.start("connect"), mock.expect("server/discover")
+    time.sleep(0.5)
+    mock.discover(probe)
+    assert client.result(connecting)["protocol_version"] == MODERN
+
+
+def test_a_probe_whose_connection_drops_is_sent_again(peers):
+    mock = peers.mock("http")
+    mock.automatic["server/discover"] = lambda request: (
+        request.drop() if mock.count("server/discover") == 1 else mock.discover(request)
+    )
+    assert peers.client(mock.target).connect().info["protocol_version"] == MODERN
+
+
 @pytest.mark.parametrize("status", [401, 403])
 def test_a_refused_probe_says_nothing_about_the_era(peers, status):
     mock = peers.mock("http")
