@@ -74,17 +74,40 @@ function send(
   };
 }
 
-/** Stops just past the limit, which is enough for the core to refuse the request. */
-async function readBody(server: CoreObject, source: AsyncIterable<Uint8Array>): Promise<Buffer> {
-  const most = bridge.maxMessageSize(server.handle) + 1;
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of source) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size >= most) break;
+/** Collects a body up to just past the limit, which is enough for the core to refuse it. */
+class Body {
+  readonly #chunks: Uint8Array[] = [];
+  readonly #most: number;
+  #size = 0;
+
+  constructor(server: CoreObject) {
+    this.#most = bridge.maxMessageSize(server.handle) + 1;
   }
-  return Buffer.concat(chunks, Math.min(size, most));
+
+  /** Whether there is room for more. */
+  add(chunk: Uint8Array): boolean {
+    this.#chunks.push(chunk);
+    this.#size += chunk.length;
+    return this.#size < this.#most;
+  }
+
+  bytes(): Buffer {
+    return Buffer.concat(this.#chunks, Math.min(this.#size, this.#most));
+  }
+}
+
+// With events, since a stream's async iterator costs several microseconds for each request.
+function readBody(server: CoreObject, request: IncomingMessage): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const body = new Body(server);
+    const end = () => resolve(body.bytes());
+    const add = (chunk: Buffer) => {
+      if (body.add(chunk)) return;
+      request.off("data", add).pause();
+      end();
+    };
+    request.on("data", add).on("end", end).on("error", reject).resume();
+  });
 }
 
 /** The body that a parser such as `express.json()` has already taken from the stream. */
@@ -112,9 +135,7 @@ async function serveNode(
     peer: socket.remoteAddress,
     secure: "encrypted" in socket,
   };
-  const body = request.readableEnded
-    ? parsedBody(request)
-    : await readBody(server, request.iterator({ destroyOnReturn: false }));
+  const body = request.readableEnded ? parsedBody(request) : await readBody(server, request);
   if (response.destroyed) return;
   // The rest of a body that is too large is never read, so its connection cannot be used again.
   if (!request.complete) response.setHeader("connection", "close");
@@ -175,9 +196,10 @@ export function fetchHandler(server: CoreObject, { prefix = "" }: MountOptions =
       peer: known.peer ?? known.incoming?.socket.remoteAddress,
       secure: url.protocol === "https:",
     };
-    const body = request.body ? await readBody(server, request.body) : new Uint8Array();
+    const body = new Body(server);
+    for await (const chunk of request.body ?? []) if (!body.add(chunk)) break;
     request.signal.throwIfAborted();
-    return respond(server, incoming, body, request);
+    return respond(server, incoming, body.bytes(), request);
   };
 }
 

@@ -110,7 +110,7 @@ impl Bridge {
 
     #[napi(catch_unwind)]
     pub fn command(&self, handle: &External<Handle>, name: String, args: Text) -> Result<String> {
-        handle.object().command(&name, &args.0).map(Json::into_string).map_err(thrown)
+        handle.object().command(&name, &args).map(Json::into_string).map_err(thrown)
     }
 
     #[napi(catch_unwind)]
@@ -118,14 +118,14 @@ impl Bridge {
         if let (Handle::Server(server), "stopped" | "serve_stdio") = (&**handle, name.as_str()) {
             self.open.borrow_mut().serving.insert(op as u64, server.clone());
         }
-        self.track(op, handle.object().start(&name, &args.0, &self.lane, op as u64));
+        self.track(op, handle.object().start(&name, &args, &self.lane, op as u64));
     }
 
     #[napi(catch_unwind)]
     pub fn call_tool(&self, handle: &External<Handle>, name: Text, args: Text, options: Text, op: f64) -> Result<()> {
         let operation = match &**handle {
-            Handle::Client(client) => client.call_tool(&name.0, &args.0, &options.0, &self.lane, op as u64),
-            Handle::Host(host) => host.call_tool(&name.0, &args.0, &options.0, &self.lane, op as u64),
+            Handle::Client(client) => client.call_tool(&name, &args, &options, &self.lane, op as u64),
+            Handle::Host(host) => host.call_tool(&name, &args, &options, &self.lane, op as u64),
             Handle::Server(_) => return Err(thrown(Error::invalid("expected a Client or a Host"))),
         };
         self.track(op, operation);
@@ -153,7 +153,7 @@ impl Bridge {
     #[napi(catch_unwind)]
     pub fn http(&self, server: &External<Handle>, head: Text, body: &[u8], context: f64, op: f64) -> Result<()> {
         let Head { method, path, prefix, query, headers, peer, secure } =
-            Json::parse(&head.0).and_then(|head| head.read()).map_err(thrown)?;
+            Json::parse(&head).and_then(|head| head.read()).map_err(thrown)?;
         let body = body.to_vec();
         let request = HttpRequest { method, path, prefix, query, headers, body, peer, secure, context: context as u64 };
         let exchange = server.server()?.http(request, &self.lane, op as u64);
@@ -184,13 +184,13 @@ impl Bridge {
     #[napi(catch_unwind)]
     pub fn answer(&self, id: f64, ok: bool, json: Text) {
         if let Some(answer) = self.open.borrow_mut().answers.remove(&(id as u64)) {
-            answer.send(if ok { Json::parse(&json.0) } else { Err(Error::from_json(&json.0)) });
+            answer.send(if ok { Json::parse(&json) } else { Err(Error::from_json(&json)) });
         }
     }
 
     #[napi(catch_unwind)]
     pub fn call_command(&self, call: f64, name: String, args: Text) -> Result<String> {
-        self.with_call(call, |call| call.command(&name, &args.0))
+        self.with_call(call, |call| call.command(&name, &args))
             .ok_or_else(ended)?
             .map(Json::into_string)
             .map_err(thrown)
@@ -198,7 +198,7 @@ impl Bridge {
 
     #[napi(catch_unwind)]
     pub fn call_start(&self, call: f64, name: String, args: Text, op: f64) -> Result<()> {
-        self.with_call(call, |call| drop(call.start(&name, &args.0, &self.lane, op as u64))).ok_or_else(ended)
+        self.with_call(call, |call| drop(call.start(&name, &args, &self.lane, op as u64))).ok_or_else(ended)
     }
 
     #[napi(catch_unwind)]
@@ -230,7 +230,7 @@ impl Bridge {
     #[napi(catch_unwind)]
     pub fn finish(&self, call: f64, kind: i32, text: Text) {
         if let Some(call) = self.take_call(call) {
-            replies::finish(&call, kind, &text.0);
+            replies::finish(&call, kind, &text);
         }
     }
 
