@@ -198,7 +198,12 @@ async fn negotiate(link: &Link, known_legacy: bool) -> Result<(), Failure> {
                 }
             }
         };
-        if reply.is_err() && is_modern(&reply) {
+        // The probe is a read, so it can be repeated: when told to use the revision that it did use, and when its
+        // connection dropped, which says nothing of the era.
+        if reply.as_ref().is_err_and(|error| {
+            is_modern(&reply)
+                || http && error.kind() == ErrorKind::Connection && error.delivery() == Some(Delivery::Unknown)
+        }) {
             reply = discover(link)?.reply().await;
         }
         let (modern, legacy) =

@@ -74,6 +74,7 @@ impl Core {
         self.lifecycle.intake.clone()
     }
 
+    #[cfg(feature = "http")]
     pub(crate) fn is_draining(&self) -> bool {
         !self.lifecycle.phase.borrow().is_multiple_of(PHASES)
     }

@@ -63,7 +63,8 @@ pub(crate) struct Core {
     /// Legacy HTTP sessions, counted by the transport that keeps them.
     pub sessions: AtomicUsize,
     /// What a transport or an interface keeps for each server, made on first use.
-    pub attachments: Mutex<Vec<Arc<dyn std::any::Any + Send + Sync>>>,
+    #[cfg(any(feature = "http", feature = "typed"))]
+    attachments: Mutex<Vec<Arc<dyn std::any::Any + Send + Sync>>>,
     info: Json,
     /// The `_meta` of a modern result, and all the members that end a complete one.
     result_meta: Json,
@@ -100,6 +101,7 @@ impl Core {
     }
 
     /// This server's one `T`.
+    #[cfg(any(feature = "http", feature = "typed"))]
     pub fn attachment<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let mut attachments = self.attachments.lock();
         if let Some(found) = attachments.iter().find_map(|one| one.clone().downcast().ok()) {
@@ -150,6 +152,7 @@ impl Server {
         let result_meta = Object::new().raw(META_SERVER, brief().end().as_str()).end();
         let core = Core {
             sessions: AtomicUsize::new(0),
+            #[cfg(any(feature = "http", feature = "typed"))]
             attachments: Mutex::default(),
             info,
             result_tail: format!(r#""resultType":"complete","_meta":{result_meta}"#),

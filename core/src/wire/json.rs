@@ -3,13 +3,15 @@
 //! Unknown members, key order and exact digits survive because nothing is decoded that is only passed on.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write as _};
+use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::scan::{self, DEPTH_CEILING, Flaw, Scanner};
+pub use super::text::push_string;
+use super::text::{separator, unescape};
 use crate::{Error, Result};
 
 /// Valid JSON text that fits on one line and has no lone surrogate, so it can be put into a message as it is.
@@ -31,8 +33,8 @@ impl Json {
 
     pub fn try_of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
         let text = serde_json::to_string(value)?;
-        let separators = memchr::memchr2_iter(0xc2, 0xe2, text.as_bytes())
-            .any(|at| scan::separator(&text.as_bytes()[at..]).is_some());
+        let separators =
+            memchr::memchr2_iter(0xc2, 0xe2, text.as_bytes()).any(|at| separator(&text.as_bytes()[at..]).is_some());
         Ok(Self(if separators { scan::clean(&text) } else { text }))
     }
 
@@ -128,7 +130,7 @@ pub fn pointer<'a>(text: &'a str, path: &str) -> Option<&'a str> {
 pub fn string(value: &str) -> Option<Cow<'_, str>> {
     let inside = value.strip_prefix('"')?.strip_suffix('"')?;
     Some(match memchr::memchr(b'\\', inside.as_bytes()) {
-        Some(_) => Cow::Owned(scan::unescape(inside)),
+        Some(_) => Cow::Owned(unescape(inside)),
         None => Cow::Borrowed(inside),
     })
 }
@@ -136,36 +138,6 @@ pub fn string(value: &str) -> Option<Cow<'_, str>> {
 /// The text of the member `name`, if it is a string.
 pub fn text_of<'a>(object: &'a str, name: &str) -> Option<Cow<'a, str>> {
     string(member(object, name)?)
-}
-
-/// Appends `text` as a JSON string.
-pub fn push_string(out: &mut String, text: &str) {
-    out.reserve(text.len() + text.len() / 8 + 2);
-    out.push('"');
-    let (bytes, mut from, mut at) = (text.as_bytes(), 0, 0);
-    loop {
-        at = scan::find_special(bytes, at);
-        let Some(&byte) = bytes.get(at) else { break };
-        let separator = scan::separator(&bytes[at..]);
-        if byte >= 0x80 && separator.is_none() {
-            at += 1;
-            continue;
-        }
-        out.push_str(&text[from..at]);
-        match (byte, separator) {
-            (b'"', _) => out.push_str("\\\""),
-            (b'\\', _) => out.push_str("\\\\"),
-            (b'\n', _) => out.push_str("\\n"),
-            (b'\r', _) => out.push_str("\\r"),
-            (b'\t', _) => out.push_str("\\t"),
-            (_, Some((escape, _))) => out.push_str(escape),
-            _ => drop(write!(out, "\\u{byte:04x}")),
-        }
-        at += separator.map_or(1, |(_, length)| length);
-        from = at;
-    }
-    out.push_str(&text[from..]);
-    out.push('"');
 }
 
 /// Builds an object from parts that are JSON already.

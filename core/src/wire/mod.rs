@@ -5,6 +5,7 @@ pub mod json;
 pub mod lines;
 pub mod scan;
 pub mod sse;
+mod text;
 pub mod write;
 
 /// The default limits of both ends.

@@ -5,7 +5,8 @@
 
 use std::borrow::Cow;
 
-use wide::u8x16;
+pub use super::text::clean;
+use super::text::{Specials, separator, specials, unescape, unicode_escape};
 
 /// The most that `max_depth` can be.
 pub const DEPTH_CEILING: usize = 1024;
@@ -29,53 +30,6 @@ pub struct Scanner<'a> {
     pub dirty: bool,
     /// What was read nests past the limit. That part was skipped unchecked, so that an id after it can still be found.
     pub too_deep: bool,
-}
-
-/// The offset of the first byte from `at` on that a JSON string cannot simply carry: a quote, a backslash, a control
-/// character, or the lead byte of U+0085, U+2028 and U+2029, which some readers take for line ends.
-#[inline]
-pub(super) fn find_special(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
-        let chunk = u8x16::from_array(*chunk);
-        let hits = chunk.simd_eq(u8x16::splat(b'"'))
-            | chunk.simd_eq(u8x16::splat(b'\\'))
-            | chunk.min(u8x16::splat(0x1f)).simd_eq(chunk)
-            | (chunk | u8x16::splat(0x20)).simd_eq(u8x16::splat(0xe2));
-        match hits.to_bitmask() {
-            0 => at += 16,
-            mask => return at + mask.trailing_zeros() as usize,
-        }
-    }
-    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | 0..0x20 | 0xc2 | 0xe2)) {
-        at += 1;
-    }
-    at
-}
-
-/// The escape for the Unicode line separator that `bytes` starts with, and that separator's length.
-#[inline]
-pub(super) fn separator(bytes: &[u8]) -> Option<(&'static str, usize)> {
-    match bytes {
-        [0xc2, 0x85, ..] => Some(("\\u0085", 2)),
-        [0xe2, 0x80, 0xa8, ..] => Some(("\\u2028", 3)),
-        [0xe2, 0x80, 0xa9, ..] => Some(("\\u2029", 3)),
-        _ => None,
-    }
-}
-
-/// The character of the `\u` escape at `at` (`None` for a lone surrogate), and the escape's length.
-pub(super) fn unicode_escape(bytes: &[u8], at: usize) -> Option<(Option<char>, usize)> {
-    let unit = |at: usize| {
-        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        digits.iter().try_fold(0, |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)?))
-    };
-    Some(match unit(at)? {
-        high @ 0xd800..0xdc00 => match unit(at + 6) {
-            Some(low @ 0xdc00..0xe000) => (char::from_u32(0x10000 + ((high - 0xd800) << 10) + low - 0xdc00), 12),
-            _ => (None, 6),
-        },
-        other => (char::from_u32(other), 6),
-    })
 }
 
 impl<'a> Scanner<'a> {
@@ -113,36 +67,43 @@ impl<'a> Scanner<'a> {
     }
 
     /// Skips a string, and says whether it has escapes.
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<bool, Flaw> {
         self.expect(b'"')?;
+        // Most are short and plain.
+        let (bytes, first) = (self.text.as_bytes(), specials(self.text.as_bytes(), self.at));
+        let end = self.at + first.trailing_zeros() as usize;
+        if first == 0 || bytes[end] != b'"' {
+            return self.long_string();
+        }
+        self.at = end + 1;
+        Ok(false)
+    }
+
+    fn long_string(&mut self) -> Result<bool, Flaw> {
         let bytes = self.text.as_bytes();
-        let (mut at, mut escaped) = (self.at, false);
-        loop {
-            at = find_special(bytes, at);
-            match bytes.get(at) {
-                Some(b'"') => {
+        // Where the last escape ended; 0 if there has been none.
+        let mut resume = 0;
+        for at in Specials::new(bytes, self.at) {
+            match bytes[at] {
+                _ if at < resume => {}
+                b'"' => {
                     self.at = at + 1;
-                    return Ok(escaped);
+                    return Ok(resume > 0);
                 }
-                Some(b'\\') => {
-                    escaped = true;
-                    at += match bytes.get(at + 1) {
-                        Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => 2,
-                        _ => {
-                            let (character, length) = unicode_escape(bytes, at).ok_or(Flaw(at))?;
-                            self.dirty |= character.is_none();
-                            length
-                        }
-                    };
+                b'\\' if matches!(bytes.get(at + 1), Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't')) => {
+                    resume = at + 2
                 }
-                Some(0xc2 | 0xe2) => {
-                    self.dirty |= separator(&bytes[at..]).is_some();
-                    at += 1;
+                b'\\' => {
+                    let (character, length) = unicode_escape(bytes, at).ok_or(Flaw(at))?;
+                    self.dirty |= character.is_none();
+                    resume = at + length;
                 }
-                _ => return Err(Flaw(at)),
+                0..0x20 => return Err(Flaw(at)),
+                _ => self.dirty |= separator(&bytes[at..]).is_some(),
             }
         }
+        Err(Flaw(bytes.len()))
     }
 
     #[inline]
@@ -205,7 +166,7 @@ impl<'a> Scanner<'a> {
         Ok(&self.text[start..self.at])
     }
 
-    #[inline]
+    #[inline(always)]
     fn scalar(&mut self, first: Option<u8>) -> Result<(), Flaw> {
         match first {
             Some(b'"') => self.string().map(drop),
@@ -285,67 +246,4 @@ impl<'a> Scanner<'a> {
         }
         Ok(&self.text[start..self.at])
     }
-}
-
-/// Decodes what stands between the quotes of a checked string.
-pub(super) fn unescape(inside: &str) -> String {
-    let (bytes, mut out, mut from) = (inside.as_bytes(), String::with_capacity(inside.len()), 0);
-    let mut at = 0;
-    loop {
-        at = find_special(bytes, at);
-        let (character, length) = match bytes.get(at..) {
-            Some([b'\\', b'u', ..]) => unicode_escape(bytes, at).unwrap_or((None, 2)),
-            Some([b'\\', letter @ 0..0x80, ..]) => {
-                let byte = match letter {
-                    b'b' => 8,
-                    b'f' => 12,
-                    b'n' => b'\n',
-                    b'r' => b'\r',
-                    b't' => b'\t',
-                    other => *other,
-                };
-                (Some(char::from(byte)), 2)
-            }
-            Some([_, ..]) => {
-                at += 1;
-                continue;
-            }
-            _ => break,
-        };
-        out.push_str(&inside[from..at]);
-        out.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
-        at += length;
-        from = at;
-    }
-    out.push_str(&inside[from..]);
-    out
-}
-
-/// Rewrites valid JSON so that it fits on one line for every reader, with U+FFFD for each lone surrogate.
-pub fn clean(text: &str) -> String {
-    let (bytes, mut out, mut from) = (text.as_bytes(), String::with_capacity(text.len()), 0);
-    let mut at = 0;
-    loop {
-        at = find_special(bytes, at);
-        let (replacement, length) = match bytes.get(at..) {
-            // In valid JSON a raw line break stands between tokens, and so does the indentation after it.
-            Some([b'\n' | b'\r', rest @ ..]) => {
-                (Some(""), 1 + rest.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count())
-            }
-            Some([b'\\', ..]) => match unicode_escape(bytes, at) {
-                Some((character, length)) => (character.is_none().then_some("\\ufffd"), length),
-                None => (None, 2),
-            },
-            Some(rest @ [_, ..]) => separator(rest).map_or((None, 1), |(escape, length)| (Some(escape), length)),
-            _ => break,
-        };
-        if let Some(replacement) = replacement {
-            out.push_str(&text[from..at]);
-            out.push_str(replacement);
-            from = at + length;
-        }
-        at += length;
-    }
-    out.push_str(&text[from..]);
-    out
 }

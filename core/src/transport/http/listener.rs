@@ -250,6 +250,8 @@ async fn read_body(endpoint: &Endpoint, mut body: Incoming) -> Result<Bytes, Box
             if whole.is_empty() && body.size_hint().exact() == Some(0) {
                 return Ok(piece);
             }
+            // Room for what is promised, as far as a promise costs little.
+            whole.reserve(piece.len() + (body.size_hint().lower() as usize).min(1 << 20));
             whole.extend_from_slice(&piece);
         }
         Ok(whole.into())
