@@ -114,6 +114,20 @@ async def test_clients_close_in_any_order_from_any_task_and_fail_what_is_pending
     await second.close()
 
 
+async def test_closing_cancels_a_callback_that_still_waits_for_the_user(command):
+    asking = asyncio.Queue()
+
+    async def never(params):
+        asking.put_nowait(asyncio.current_task())
+        await asyncio.sleep(600)
+
+    async with Client(command, elicitation_callback=never) as client:
+        call = asyncio.create_task(client.call_tool("ask", {"key": "k"}))
+        callback = await asking.get()
+    await asyncio.wait([call, callback], timeout=PATIENCE)
+    assert callback.cancelled() and isinstance(call.exception(), FerruleError)
+
+
 async def test_an_exception_leaves_the_block_as_it_is(server):
     with pytest.raises(KeyError):
         async with Client(server):

@@ -72,8 +72,8 @@ class Hub:
         self.callbacks: dict[int, Callable[[Any], Any]] = {}
         self.pending: dict[int, Any] = {}
         """For each operation, a future for its last event or a function for all of them."""
-        self.tasks: dict[int, asyncio.Task[None]] = {}
-        """By call id or, negated, by a key of their own."""
+        self.tasks: dict[object, asyncio.Task[None]] = {}
+        """By call id, by the answer that they owe, or by a key of their own."""
         self.context = contextvars.copy_context()
         self.saved_contexts: dict[int, contextvars.Context] = {}
         self.server: Hub | None = None
@@ -140,10 +140,10 @@ class Hub:
         else:
             self.context_of(event).run(handler.run, event)
 
-    def spawn(self, coroutine: Coroutine[Any, Any, None], call_id: int | None = None) -> None:
+    def spawn(self, coroutine: Coroutine[Any, Any, None], key: object) -> None:
         from ._loop import spawn
 
-        spawn(self, coroutine, -next_key() if call_id is None else call_id)
+        spawn(self, coroutine, key)
 
     def _call_back(self, key: int, value: Any, answer: Answer | None = None) -> None:
         # An answer that is dropped fails by itself.
@@ -152,18 +152,20 @@ class Hub:
             with _answering(answer, secret):
                 result = self.context.copy().run(fn, value)
                 if isawaitable(result):
-                    self.spawn(_await_answer(result, answer, secret))
+                    self.spawn(_await_answer(result, answer, secret), answer or object())
                 elif answer:
                     answer.send(result)
 
     def close(self) -> None:
-        """Ends the threads and the operations, and drops the callbacks."""
+        """Ends the threads, the operations and the callbacks that still owe an answer, and drops the rest."""
         self.closed = True
         for lane in self.lanes[POOL:]:
             lane.close()
         self.callbacks.clear()
         for op in list(self.pending):
             self.dispatch((DONE, op, None, CLOSED))
+        for owed in [key for key in list(self.tasks) if isinstance(key, Answer)]:
+            self.dispatch((CANCELLED, owed))
         self._leave_loops()
 
     def _leave_loops(self) -> None:

@@ -106,7 +106,7 @@ def _deliver(events: list[Any], hub: Hub, loop: AbstractEventLoop) -> None:
         hub.dispatch(event)
 
 
-def spawn(hub: Hub, coroutine: Coroutine[Any, Any, None], key: int) -> None:
+def spawn(hub: Hub, coroutine: Coroutine[Any, Any, None], key: object) -> None:
     """Runs `coroutine` on this thread's loop, or else on one of the hub's, or else in the background."""
     loop = asyncio._get_running_loop()
     if loop not in hub.loops:
