@@ -2,6 +2,7 @@
 
 mod core_thread;
 mod lane;
+pub mod memory;
 mod pipe;
 mod reactor;
 mod seat;

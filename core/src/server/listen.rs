@@ -107,6 +107,7 @@ impl Listeners {
         let weight = usize::from(listener.request.is_some());
         (table.modern, table.subscriptions) = (table.modern - weight, table.subscriptions - weight);
         if table.listeners.is_empty() {
+            runtime::memory::emptied(table.listeners.capacity());
             *table = Table { quiet: std::mem::take(&mut table.quiet), ..Table::default() };
         }
         Some(listener)

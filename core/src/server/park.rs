@@ -33,6 +33,7 @@ impl Parked {
         let mut spots = self.0.lock();
         let taken = spots.remove(&ticket);
         if spots.is_empty() {
+            runtime::memory::emptied(spots.capacity());
             spots.shrink_to_fit();
         }
         taken.map(|(spot, _)| spot)

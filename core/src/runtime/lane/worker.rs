@@ -86,7 +86,11 @@ impl<E: Work> Worker<E> {
                 }
             }
             let extra = free > 2 && (state.leader != Leader::None || !state.has_sources());
-            if state.closed || extra && now - since >= RETIRE_AFTER {
+            if state.closed {
+                return Next::Retire;
+            }
+            if extra && now - since >= RETIRE_AFTER {
+                crate::runtime::memory::give_back();
                 return Next::Retire;
             }
             lane.idle(&mut state, extra.then_some(RETIRE_AFTER));
