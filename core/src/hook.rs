@@ -71,9 +71,13 @@ pub(crate) fn resolving<T>(resolver: Rc<dyn Resolver>, read: impl FnOnce() -> T)
     value
 }
 
-fn resolve<'de, D: Deserializer<'de>, T>(from: D, get: fn(&dyn Resolver, Reference) -> Result<T>) -> Result<T, D::Error> {
+fn resolve<'de, D: Deserializer<'de>, T>(
+    from: D,
+    get: fn(&dyn Resolver, Reference) -> Result<T>,
+) -> Result<T, D::Error> {
     let reference = Reference::deserialize(from)?;
-    let resolver = RESOLVER.with_borrow(Clone::clone).ok_or_else(|| D::Error::custom("a callback can only be set in code"))?;
+    let resolver =
+        RESOLVER.with_borrow(Clone::clone).ok_or_else(|| D::Error::custom("a callback can only be set in code"))?;
     get(&*resolver, reference).map_err(D::Error::custom)
 }
 

@@ -211,7 +211,8 @@ async fn negotiate(link: &Link, known_legacy: bool) -> Result<(), Failure> {
         match (reply, legacy) {
             (Ok(Response { result, .. }), _) if modern => {
                 let server = json::member(result.as_str(), "_meta").and_then(|meta| json::member(meta, META_SERVER));
-                return Ok(agree(link, Revision::MODERN, http, &result, server));
+                agree(link, Revision::MODERN, http, &result, server);
+                return Ok(());
             }
             (Err(error), _) if pinned => {
                 return Err(error.context("the server does not speak protocol revision 2026-07-28").into());

@@ -66,9 +66,11 @@ impl Network {
         #[cfg(feature = "tls")]
         let builder = builder.tls_backend_preconfigured(self.trust.config(url.scheme() == "https" || !direct).await?);
         let builder = self.setup.iter().fold(builder, |builder, setup| setup(builder));
-        Ok(builder            // Node and uvicorn close an idle connection after 5 s, and a request that meets that has an unknown outcome.
-            .pool_idle_timeout(std::time::Duration::from_secs(4))
-            .redirect(reqwest::redirect::Policy::none()))
+        Ok(
+            builder // Node and uvicorn close an idle connection after 5 s, and a request that meets that has an unknown outcome.
+                .pool_idle_timeout(std::time::Duration::from_secs(4))
+                .redirect(reqwest::redirect::Policy::none()),
+        )
     }
 }
 

@@ -20,7 +20,8 @@ pub enum Revision {
 
 impl Revision {
     /// Newest first.
-    pub const ALL: [Self; 5] = [Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
+    pub const ALL: [Self; 5] =
+        [Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
     pub const MODERN: Self = Self::V2026_07_28;
     pub const LATEST_LEGACY: Self = Self::V2025_11_25;
 

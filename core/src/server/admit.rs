@@ -40,7 +40,10 @@ pub(super) fn named(core: &Arc<Core>, incoming: &Incoming<'_>) -> Result<()> {
     let arguments = params.arguments.unwrap_or("{}");
     core.record(incoming.origin, method, &name, entry.as_deref(), (Outcome::Refused, Duration::ZERO), (arguments, 0));
     match error.kind() {
-        ErrorKind::Tool if method == "tools/call" => Ok(incoming.answer(core, &reply::tool_error(error.message()))),
+        ErrorKind::Tool if method == "tools/call" => {
+            incoming.answer(core, &reply::tool_error(error.message()));
+            Ok(())
+        }
         ErrorKind::Tool => Err(Error::invalid_params(error.message())),
         _ => Err(error),
     }
@@ -109,7 +112,8 @@ fn checked(
                 (Outcome::Ok, Duration::ZERO),
                 (given, members.len()),
             );
-            return Ok(incoming.answer(core, &members));
+            incoming.answer(core, &members);
+            return Ok(());
         }
         setup.cache_key = Some(key);
     }
@@ -206,7 +210,8 @@ fn start(core: &Arc<Core>, incoming: &Incoming<'_>, entry: Arc<Registered>, mut 
     setup.permit = entry.guards.take_permit(&entry, incoming.origin)?;
     let Some(call) = Job::begin(core, entry, incoming.keep(), setup)? else { return Ok(()) };
     if call.job.entry.options.confirm.is_none() {
-        return Ok(launch(call));
+        launch(call);
+        return Ok(());
     }
     crate::runtime::run(async move {
         match guards::confirm(&call).await {

@@ -167,7 +167,10 @@ impl Core {
         match method {
             "initialize" if !modern => return self.initialize(incoming),
             "subscriptions/listen" if modern => return listen::open(self, incoming),
-            "ping" if !modern => return Ok(incoming.answer(self, "")),
+            "ping" if !modern => {
+                incoming.answer(self, "");
+                return Ok(());
+            }
             _ => {}
         }
         let catalog = self.catalog.read();

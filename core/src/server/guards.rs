@@ -26,13 +26,15 @@ const INCIDENTAL_HEADERS: [&str; 6] =
     ["content-length", "traceparent", "tracestate", "baggage", "x-request-id", "dpop"];
 
 pub(super) type CacheKey = [u8; 32];
+type Results = IndexMap<CacheKey, (Instant, Arc<str>)>;
 
 #[derive(Default)]
 pub(super) struct Guards {
     /// For each caller, when their allowance will be whole again.
     rates: Mutex<HashMap<String, Instant>>,
     running: Arc<Mutex<HashMap<String, usize>>>,
-    cache: Mutex<(IndexMap<CacheKey, (Instant, Arc<str>)>, usize)>,
+    /// The results, and their size in all.
+    cache: Mutex<(Results, usize)>,
 }
 
 /// One of a caller's concurrent calls.

@@ -208,13 +208,15 @@ pub(super) fn request(core: &Arc<Core>, incoming: &Incoming<'_>) -> Result<()> {
             status.collected = status.has_ended();
             let described = task.describe(core, &status);
             drop(status);
-            return Ok(incoming.answer(core, write::inside(described.as_str())));
+            incoming.answer(core, write::inside(described.as_str()));
+            return Ok(());
         }
         ("tasks/update", Some(job)) => park::update(&job, incoming.params.input_responses.unwrap_or("{}")),
         (_, Some(job)) => job.abort(None, Outcome::Cancelled),
         (_, None) => {}
     }
-    Ok(incoming.answer(core, ""))
+    incoming.answer(core, "");
+    Ok(())
 }
 
 pub(super) fn unknown(id: &str) -> Error {

@@ -97,7 +97,7 @@ pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String, meta: &mut O
             || match &entry.output {
                 Some(_) if !entry.output_is_object => !revision.is_modern(),
                 Some(_) => false,
-                None => !value.starts_with('{') && !(whole && revision.is_modern()),
+                None => !(value.starts_with('{') || whole && revision.is_modern()),
             };
         let before = out.len();
         out.push_str(",\"structuredContent\":");

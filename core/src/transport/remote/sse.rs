@@ -78,7 +78,8 @@ impl Wire for Arc<Connection> {
             let post = async {
                 let response = dial.send(link, Method::POST, endpoint, headers, Some(message.into())).await?;
                 if response.status().is_success() {
-                    Ok(drop(response.bytes().await))
+                    drop(response.bytes().await);
+                    Ok(())
                 } else {
                     Err(failure(response).await)
                 }

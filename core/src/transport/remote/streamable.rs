@@ -78,7 +78,10 @@ impl Connection {
         if let Some(session) = response.headers().get(headers::SESSION).filter(|_| revision.is_none()) {
             self.session.get_or_init(|| session.clone());
         }
-        let Some(id) = id else { return Ok(finish(response).await) };
+        let Some(id) = id else {
+            finish(response).await;
+            return Ok(());
+        };
         if has_type(&response, "text/event-stream") {
             return self.follow(id, revision, response).await;
         }
@@ -136,7 +139,8 @@ impl Connection {
                 Ok(mut response) => {
                     let read = self.read(&mut response, &mut parser, Some(id)).await;
                     if !self.link.is_pending(id) {
-                        return Ok(finish(response).await);
+                        finish(response).await;
+                        return Ok(());
                     }
                     fruitless = if parser.last_id == before && parser.retry.is_none() { fruitless + 1 } else { 0 };
                     read.err().unwrap_or_else(|| lost("the event stream was closed"))
