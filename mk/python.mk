@@ -20,7 +20,7 @@ test-python: python
 
 dist-python: venv
 	$(VENV)/bin/maturin sdist --out dist
-	$(VENV)/bin/maturin build --release --out dist --interpreter $(PY)
+	$(VENV)/bin/maturin build --profile $(or $(DIST_PROFILE),release) --out dist --interpreter $(PY)
 
 # The tests again on the oldest, a recent and the free-threaded Python, less those that need large frameworks.
 matrix-python: $(addprefix matrix-python-,$(PYTHON_MATRIX))

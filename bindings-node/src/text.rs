@@ -64,7 +64,7 @@ impl Deref for Text {
     type Target = str;
 
     fn deref(&self) -> &str {
-        // SAFETY: both conversions below write only valid UTF-8, and `length` is what they wrote.
+        // SAFETY: the conversions below write only valid UTF-8, and `length` is what they wrote.
         unsafe { str::from_utf8_unchecked(&self.bytes.buffer[..self.length]) }
     }
 }
@@ -86,6 +86,16 @@ impl FromNapiValue for Text {
         // bytes for a unit and Node's final NUL.
         unsafe {
             check_status!(sys::napi_get_value_string_utf16(env, value, null_mut(), 0, &mut count), "expected text")?;
+            // Huge text is mostly Base64 or JSON. If it is ASCII, Latin-1 is already UTF-8 and needs no second buffer.
+            if count > MOST_KEPT {
+                check_status!(sys::napi_get_value_string_utf8(env, value, null_mut(), 0, &mut length))?;
+                if length == count {
+                    let mut bytes = Scratch::new(&BYTES, count + 1);
+                    let buffer = bytes.buffer.as_mut_ptr().cast();
+                    check_status!(sys::napi_get_value_string_latin1(env, value, buffer, count + 1, &mut length))?;
+                    return Ok(Self { bytes, length });
+                }
+            }
             let mut bytes = Scratch::new(&BYTES, count * 3 + 1);
             if count < LONG {
                 let (buffer, size) = (bytes.buffer.as_mut_ptr().cast(), bytes.buffer.len());

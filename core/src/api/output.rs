@@ -3,7 +3,7 @@
 use base64::Engine;
 use serde::Serialize;
 
-use crate::wire::json::{self, Json, Object};
+use crate::wire::json::{self, Json};
 use crate::{Call, Reply, Result};
 
 /// A handler's value. Anything that is `Serialize + JsonSchema` is one: a tool's structured content, a resource's or a
@@ -37,7 +37,7 @@ impl<T: Serialize + schemars::JsonSchema> Output for T {
 /// A tool's content blocks, with no structured content.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Content(Vec<Json>);
+pub struct Content(String);
 
 impl Content {
     pub fn new() -> Self {
@@ -58,19 +58,30 @@ impl Content {
 
     /// Any block, as the specification spells it.
     pub fn block(mut self, block: impl Into<Json>) -> Self {
-        self.0.push(block.into());
+        self.next_block().push_str(block.into().as_str());
         self
     }
 
-    fn binary(self, kind: &str, data: &[u8], mime_type: &str) -> Self {
-        let data = base64::engine::general_purpose::STANDARD.encode(data);
-        self.block(Object::new().text("type", kind).text("mimeType", mime_type).text("data", &data).end())
+    /// The text of the array so far, ready for another element.
+    fn next_block(&mut self) -> &mut String {
+        self.0.push(if self.0.is_empty() { '[' } else { ',' });
+        &mut self.0
+    }
+
+    fn binary(mut self, kind: &str, data: &[u8], mime_type: &str) -> Self {
+        let out = self.next_block();
+        out.reserve(data.len() / 3 * 4 + mime_type.len() + 64);
+        out.extend([r#"{"type":""#, kind, r#"","mimeType":"#, Json::of(mime_type).as_str(), r#","data":""#]);
+        base64::engine::general_purpose::STANDARD.encode_string(data, out);
+        out.push_str(r#""}"#);
+        self
     }
 }
 
 impl Output for Content {
     fn finish(self, call: &Call) {
-        call.finish(Reply::Blocks { content: json::array(self.0).as_str(), structured: None });
+        let content = if self.0.is_empty() { "[]".into() } else { self.0 + "]" };
+        call.finish(Reply::Blocks { content: &content, structured: None });
     }
 }
 

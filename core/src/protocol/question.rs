@@ -1,5 +1,9 @@
 //! What a server can ask a client, what the client must have declared for it, and what an answer must look like.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Revision;
@@ -29,6 +33,19 @@ pub fn require_tasks(capabilities: &str) -> Result<()> {
         Some(_) => Ok(()),
         None => Err(missing_capability("tasks", &format!(r#"{{"extensions":{{"{}":{{}}}}}}"#, super::TASKS_EXTENSION))),
     }
+}
+
+/// A tool asks the same form again and again, and compiling its schema costs more than all the rest of a round.
+fn form_schema(text: &str) -> Rc<Schema> {
+    const KEPT: usize = 16;
+    thread_local!(static RECENT: RefCell<VecDeque<Rc<Schema>>> = const { RefCell::new(VecDeque::new()) });
+    RECENT.with_borrow_mut(|recent| {
+        recent.iter().find(|schema| schema.as_str() == text).cloned().unwrap_or_else(|| {
+            recent.truncate(KEPT - 1);
+            recent.push_front(Rc::new(Schema::new(Json::trusted(text))));
+            recent[0].clone()
+        })
+    })
 }
 
 impl Question {
@@ -99,7 +116,7 @@ impl Question {
         let [action, content, roots] = json::pick(answer, ["action", "content", "roots"]);
         let problem = match (self.method.as_str(), action) {
             (ELICIT, Some("\"accept\"")) => match json::member(self.params.as_str(), "requestedSchema") {
-                Some(schema) => Schema::new(Json::trusted(schema)).problems(content.unwrap_or("{}"))?,
+                Some(schema) => form_schema(schema).problems(content.unwrap_or("{}"))?,
                 None => None,
             },
             (ELICIT, Some("\"decline\"" | "\"cancel\"")) => None,

@@ -42,7 +42,7 @@ impl Reply<'_> {
 
     pub(super) fn input_required(&self) -> Option<Json> {
         let (Self::Result(text) | Self::Auto(text)) = self else { return None };
-        text.contains("\"input_required\"").then_some(())?;
+        memchr::memmem::find(text.as_bytes(), b"\"input_required\"")?;
         Json::parse(text)
             .ok()
             .filter(|result| json::member(result.as_str(), "resultType") == Some("\"input_required\""))
