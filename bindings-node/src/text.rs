@@ -30,7 +30,9 @@ impl<T: Copy + Default> Scratch<T> {
     fn new(home: &'static LocalKey<Cell<Vec<T>>>, length: usize) -> Self {
         let home = (3 * LONG..=MOST_KEPT).contains(&length).then_some(home);
         let spare = home.map(LocalKey::<Cell<_>>::take).filter(|spare| spare.len() >= length);
-        Self { buffer: spare.unwrap_or_else(|| vec![T::default(); length]), home }
+        let buffer = spare.unwrap_or_else(|| vec![T::default(); length]);
+        ferrule::runtime::memory::about_to_fill(buffer.as_ptr().cast(), size_of_val(&*buffer));
+        Self { buffer, home }
     }
 }
 

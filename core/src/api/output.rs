@@ -71,6 +71,7 @@ impl Content {
     fn binary(mut self, kind: &str, data: &[u8], mime_type: &str) -> Self {
         let out = self.next_block();
         out.reserve(data.len() / 3 * 4 + mime_type.len() + 64);
+        crate::runtime::memory::about_to_fill(out.as_ptr(), out.capacity());
         out.extend([r#"{"type":""#, kind, r#"","mimeType":"#, Json::of(mime_type).as_str(), r#","data":""#]);
         base64::engine::general_purpose::STANDARD.encode_string(data, out);
         out.push_str(r#""}"#);

@@ -270,6 +270,7 @@ impl Job {
             }
             _ => String::from("{"),
         };
+        runtime::memory::about_to_fill(out.as_ptr(), out.capacity());
         let failure = if matches!(reply, Reply::InvalidArguments(_)) { Outcome::Refused } else { Outcome::Error };
         let rendered = reply::render(self, reply, &mut out);
         let outcome = if matches!(rendered, Ok(false)) { Outcome::Ok } else { failure };

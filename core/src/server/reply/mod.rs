@@ -31,7 +31,7 @@ pub enum Reply<'a> {
 impl Reply<'_> {
     pub(super) fn size_hint(&self) -> usize {
         96 + match self {
-            Self::Text(text) => text.len() + text.len() / 8,
+            Self::Text(text) => text.len() + text.len() / 7,
             Self::Bytes(bytes) => bytes.len() / 3 * 4 + 256,
             Self::Value(text) | Self::Auto(text) => text.len() * 2 + text.len() / 4,
             Self::Blocks { content, structured } => content.len() + structured.map_or(0, str::len),

@@ -73,7 +73,7 @@ impl Dial {
             let url = moved.as_ref().unwrap_or(url);
             #[cfg(feature = "auth")]
             if let Some((authorizer, attempt)) = &mut auth {
-                let signed = authorizer.sign(attempt, &method, url, &mut headers).await;
+                let signed = Box::pin(authorizer.sign(attempt, &method, url, &mut headers)).await;
                 signed.map_err(|error| error.with_delivery(Delivery::NotSent))?;
             }
             let mut request = Request::new(method.clone(), url.clone());
@@ -81,7 +81,7 @@ impl Dial {
             let response = self.client.execute(request).await.map_err(|error| unreached(url, error))?;
             #[cfg(feature = "auth")]
             if let Some((authorizer, attempt)) = &mut auth {
-                let again = authorizer.wants_resend(attempt, &response).await;
+                let again = Box::pin(authorizer.wants_resend(attempt, &response)).await;
                 if again.map_err(|error| error.with_delivery(Delivery::Refused))? {
                     continue;
                 }

@@ -62,7 +62,7 @@ impl Connection {
         }
         // A server with no route for GET says 404 too, so that counts only once its stream has worked.
         let expired = had_session && response.status() == StatusCode::NOT_FOUND && is_post;
-        let error = failure(response).await;
+        let error = Box::pin(failure(response)).await;
         Err(if expired { self.link.expired().with_http(error.http().cloned().unwrap_or_default()) } else { error })
     }
 
@@ -79,11 +79,12 @@ impl Connection {
             self.session.get_or_init(|| session.clone());
         }
         let Some(id) = id else {
-            finish(response).await;
+            Box::pin(finish(response)).await;
             return Ok(());
         };
+        // The rarer branches are boxed, so that the task made for every request stays small.
         if has_type(&response, "text/event-stream") {
-            return self.follow(id, revision, response).await;
+            return Box::pin(self.follow(id, revision, response)).await;
         }
         // A legacy server may answer on the session's stream instead.
         if response.status() == StatusCode::ACCEPTED
@@ -92,7 +93,7 @@ impl Connection {
             return std::future::pending().await;
         }
         if !has_type(&response, "application/json") {
-            return Err(failure(response).await);
+            return Err(Box::pin(failure(response)).await);
         }
         let max = self.link.options().max_message_size;
         let too_large = || {
@@ -217,9 +218,7 @@ impl Wire for Handle {
                     tokio::select! { biased; posted = post => posted, _ = closed.wait_for(|closed| *closed) => return }
                 }
                 // Nobody waits for these, so they need a limit of their own.
-                None => connection
-                    .link
-                    .within(connection.link.options().timeout, post)
+                None => Box::pin(connection.link.within(connection.link.options().timeout, post))
                     .await
                     .unwrap_or_else(|| Err(lost("it never came"))),
             };
