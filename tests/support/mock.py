@@ -220,6 +220,7 @@ class HttpMock(Mock):
         super().__init__(version)
         self.sessions = 0
         self.accept_status = 202
+        self.answers_to_drop = 0
         self.automatic["GET"] = lambda request: request.respond(405)
         self.automatic["DELETE"] = lambda request: request.respond(200)
         mock = self
@@ -230,6 +231,9 @@ class HttpMock(Mock):
 
             def serve(self):
                 request = HttpRequest(self)
+                if "result" in request and mock.answers_to_drop:
+                    mock.answers_to_drop -= 1
+                    return request.drop()
                 if self.command == "POST" and not ("id" in request and "method" in request):
                     request.respond(mock.accept_status)
                 mock.dispatch(request)

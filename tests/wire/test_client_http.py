@@ -191,6 +191,15 @@ def test_a_modern_server_that_is_slow_to_answer_the_probe_is_still_reached(peers
     assert client.result(connecting)["protocol_version"] == MODERN
 
 
+def test_an_answer_whose_connection_drops_is_sent_again(peers):
+    mock = peers.mock("http", LEGACY)
+    mock.answers_to_drop = 1
+    peers.client(mock.target).connect().start_call("ask", {})
+    mock.expect().send({"jsonrpc": "2.0", "id": "question", "method": "ping"})
+    assert mock.inbox.take(lambda request: "result" in request, "the answer")["id"] == "question"
+    assert mock.answers_to_drop == 0
+
+
 def test_a_probe_whose_connection_drops_is_sent_again(peers):
     mock = peers.mock("http")
     mock.automatic["server/discover"] = lambda request: (

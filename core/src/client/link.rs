@@ -177,6 +177,10 @@ impl Link {
         pending.map(|pending| pending.reply.send(Err(error)));
     }
 
+    pub fn is_open(&self) -> bool {
+        self.end.borrow().is_none()
+    }
+
     pub fn is_pending(&self, id: u64) -> bool {
         self.state.lock().pending.contains_key(&id)
     }
@@ -315,7 +319,7 @@ impl Drop for Sent<'_> {
         // A handshake is never cancelled, and on modern HTTP the closed stream says it.
         if self.link.agreed.get().is_some_and(|agreed| !(agreed.revision.is_modern() && agreed.http)) {
             let message = write::notification(types::CANCELLED, &format!(r#"{{"requestId":{}}}"#, self.id));
-            drop(self.link.post(Outgoing { message, ..Outgoing::default() }));
+            drop(self.link.post(Outgoing { message, repeatable: true, ..Outgoing::default() }));
         }
     }
 }

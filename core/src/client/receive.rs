@@ -171,7 +171,7 @@ impl Link {
         let respond = |link: &Self, id: &str, answer: Result<Json>| {
             let message =
                 answer.map_or_else(|error| write::error(Some(id), &error), |result| write::result(id, result.as_str()));
-            drop(link.post(Outgoing { message, ..Outgoing::default() }));
+            drop(link.post(Outgoing { message, repeatable: true, ..Outgoing::default() }));
         };
         if request.method == "ping" {
             return respond(self, id, Ok(Json::empty_object()));

@@ -42,6 +42,8 @@ pub struct Outgoing {
     pub message: String,
     /// Other requests are outstanding.
     pub others: bool,
+    /// An answer or a cancellation, of which a server ignores a second copy.
+    pub repeatable: bool,
     /// `None` until the handshake has settled it.
     pub revision: Option<Revision>,
     /// For HTTP.

@@ -17,10 +17,12 @@ use crate::client::{Backoff, Link, Outgoing, Wire};
 use crate::protocol::{Revision, headers};
 use crate::wire::lines::Frame;
 use crate::wire::sse::Parser;
-use crate::{Delivery, Error, Result, net, runtime};
+use crate::{Delivery, Error, ErrorKind, Result, net, runtime};
 
 /// Attempts in a row to resume a call's stream that may bring nothing new.
 const RESUME_ATTEMPTS: usize = 4;
+/// How often an answer or a cancellation is sent again when its connection fails.
+const REPEATS: usize = 2;
 /// How long a DELETE, or the end of a response that has been answered, is waited for.
 const COURTESY: Duration = Duration::from_secs(1);
 /// A session's stream that stayed open this long has worked, even if it was quiet.
@@ -110,6 +112,27 @@ impl Connection {
         }
         runtime::scope(|| self.link.receive(Frame::Whole(&body), Some(id)));
         if self.link.is_pending(id) { Err(lost("its body is not the reply to this request")) } else { Ok(()) }
+    }
+
+    /// Posts a message that has no reply. Nobody waits for it, so it needs a time limit of its own.
+    async fn tell(
+        &self,
+        revision: Option<Revision>,
+        headers: HeaderMap,
+        message: String,
+        repeatable: bool,
+    ) -> Result<()> {
+        let posting = async {
+            // A lost answer would leave the server's handler waiting until its question expires.
+            for _ in 0..if repeatable { REPEATS } else { 0 } {
+                match self.post(None, revision, headers.clone(), message.clone()).await {
+                    Err(error) if error.kind() == ErrorKind::Connection && self.link.is_open() => {}
+                    posted => return posted,
+                }
+            }
+            self.post(None, revision, headers, message).await
+        };
+        self.link.within(self.link.options().timeout, posting).await.unwrap_or_else(|| Err(lost("it never came")))
     }
 
     async fn read(&self, response: &mut Response, parser: &mut Parser, parent: Option<u64>) -> Result<()> {
@@ -205,22 +228,21 @@ impl Drop for Handle {
 impl Wire for Handle {
     fn send(
         &self,
-        Outgoing { id, message, revision, headers: added, accepted, .. }: Outgoing,
+        Outgoing { id, message, revision, headers: added, accepted, repeatable, .. }: Outgoing,
     ) -> Result<Option<AbortHandle>> {
         let (connection, mut headers) =
             (self.0.clone(), self.0.headers(revision, "application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         add_headers(&mut headers, added.iter().map(|(name, value)| (&**name, value.as_str())))?;
         let exchange = runtime::spawn(async move {
-            let (mut closed, post) = (connection.closed.subscribe(), connection.post(id, revision, headers, message));
+            let mut closed = connection.closed.subscribe();
             let posted = match id {
-                Some(_) => {
-                    tokio::select! { biased; posted = post => posted, _ = closed.wait_for(|closed| *closed) => return }
-                }
-                // Nobody waits for these, so they need a limit of their own.
-                None => Box::pin(connection.link.within(connection.link.options().timeout, post))
-                    .await
-                    .unwrap_or_else(|| Err(lost("it never came"))),
+                Some(_) => tokio::select! {
+                    biased;
+                    posted = connection.post(id, revision, headers, message) => posted,
+                    _ = closed.wait_for(|closed| *closed) => return,
+                },
+                None => Box::pin(connection.tell(revision, headers, message, repeatable)).await,
             };
             match (posted, id, accepted) {
                 (Err(error), Some(id), _) => runtime::scope(|| connection.link.fail(id, error)),
