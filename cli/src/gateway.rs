@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ferrule::host::{Host, HostOptions, State};
+use ferrule::auth::{Jwt, ServerAuth};
+use ferrule::host::{Host, HostOptions, State, read_json};
 use ferrule::server::ServerOptions;
 use ferrule::{Error, ErrorKind, Json, Result, Server};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{Signals, output, target};
@@ -100,14 +102,13 @@ struct Http {
     state_key: Vec<String>,
 }
 
-fn read_json(path: &Path) -> Result<Value> {
-    let in_file = |cause: &dyn std::fmt::Display| Error::invalid(format!("{}: {cause}", path.display()));
-    let text = std::fs::read_to_string(path).map_err(|error| in_file(&error))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| in_file(&error))
+/// Reads what `file` gave from the value and not its text, whose line numbers would no longer be the file's.
+fn read_from<T: DeserializeOwned>(file: &Path, value: Value) -> Result<T> {
+    serde_json::from_value(value).map_err(|error| Error::invalid(format!("{}: {error}", file.display())))
 }
 
 /// An option that was not given is left out, so that its default holds.
-fn read_given<T: serde::de::DeserializeOwned>(mut options: Value) -> Result<T> {
+fn read_given<T: DeserializeOwned>(mut options: Value) -> Result<T> {
     options.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
     Json::from(options).read()
 }
@@ -116,8 +117,7 @@ impl Args {
     fn host_options(&self) -> Result<HostOptions> {
         let mut options = self.connection.options()?;
         if let Some(path) = &self.policy {
-            let policy = Json::from(read_json(path)?).read();
-            options.policy = policy.map_err(|error| error.context(path.display()))?;
+            options.policy = read_from(path, read_json(path)?)?;
         }
         (options.per_caller, options.search, options.trusted) = (self.per_caller, self.search, self.trust.clone());
         options.audit = self.audit.clone().map(ferrule::audit::AuditTarget::File);
@@ -129,23 +129,22 @@ impl Args {
     fn server_options(&self) -> Result<ServerOptions> {
         let http = &self.http;
         let auth = match (&http.tokens, &http.jwt_issuer, &http.auth) {
-            (Some(path), ..) => json!({"tokens": read_json(path)?}),
-            (_, Some(issuer), _) => json!({
-                "jwt": {"issuer": issuer, "audience": http.jwt_audience, "jwks_url": http.jwks_url},
-                "resource": http.public_url,
-            }),
-            (.., Some(path)) => read_json(path)?,
-            _ => Value::Null,
+            (Some(path), ..) => Some(read_from(path, json!({"tokens": read_json(path)?}))?),
+            (_, Some(issuer), _) => {
+                let (audience, jwks_url) = (http.jwt_audience.clone(), http.jwks_url.clone());
+                Some(ServerAuth::jwt(Jwt { audience, jwks_url, ..Jwt::new(issuer) }))
+            }
+            (.., Some(path)) => Some(read_from(path, read_json(path)?)?),
+            _ => None,
         };
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty() && self.port.is_some());
         let state_keys = match variable("FERRULE_STATE_KEYS") {
             Some(keys) if http.state_key.is_empty() => keys.split(',').map(str::to_owned).collect(),
             _ => http.state_key.clone(),
         };
-        read_given(json!({
+        let options = read_given(json!({
             "name": "ferrule-gateway",
             "version": env!("CARGO_PKG_VERSION"),
-            "auth": auth,
             "allow_anonymous": http.allow_anonymous,
             "public_url": http.public_url,
             "allowed_origins": http.allow_origin,
@@ -154,7 +153,8 @@ impl Args {
             "store": http.store.clone().or_else(|| variable("FERRULE_STORE")),
             "state_keys": state_keys,
             "drain_timeout": self.drain_timeout.map(|time| time.as_secs_f64()),
-        }))
+        }))?;
+        Ok(ServerOptions { auth, ..options })
     }
 
     fn listen(&self, server: &Server, json: bool) -> Result<()> {

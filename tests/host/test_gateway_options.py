@@ -64,3 +64,16 @@ def test_with_a_store_a_legacy_session_works_at_either_replica():
                 peer.url = second.url
                 assert text_of(peer.call("count", key="k")) == "1"
             assert ferrule("call", second.url, "counter", "key=k").stdout == "1\n"
+
+
+def test_its_files_may_have_comments_and_a_faulty_one_is_named(tmp_path):
+    tokens, policy = tmp_path / "tokens.json", tmp_path / "policy.json"
+    tokens.write_bytes(b'\xef\xbb\xbf{\r\n// staff\r\n"of-ada": "ada",\r\n}')
+    policy.write_text('{"rules": [{"action": "deny", "tool": "exit"} /* too risky */,]}')
+    with gateway("--tokens", tokens, "--policy", policy) as server:
+        listed = ferrule("list", server.url, "-H", "Authorization: Bearer of-ada").stdout
+        assert "add(" in listed and "exit(" not in listed
+    for flag, text, cause in [("--tokens", '{"s3cret": null}', "needs a subject"), ("--auth", "null", "JSON object")]:
+        tokens.write_text(text)
+        said = ferrule("gateway", "--port", 0, flag, tokens, "--", *fixture(), status=2).stderr
+        assert "tokens.json" in said and cause in said and "s3cret" not in said

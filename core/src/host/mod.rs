@@ -52,7 +52,7 @@ use parking_lot::RwLock;
 use crate::runtime::Generation;
 use crate::{Error, Result};
 pub use bridge::{Api, schema_faults};
-pub use config::{Config, Entry, Scope, ServerConfig, Target};
+pub use config::{Config, Entry, Scope, ServerConfig, Target, read_json};
 pub use gateway::MountOptions;
 pub use names::{MAX_NAME, is_portable};
 pub use options::{Approval, Direction, HostOptions, State, Status, Traffic};

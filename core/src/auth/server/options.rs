@@ -179,7 +179,12 @@ fn json_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret
 fn token_table<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<HashMap<Secret, Principal>>, D::Error> {
     let read = |(token, who): (Secret, Value)| match who {
         Value::String(subject) => Ok((token, subject.as_str().into())),
-        other => Ok((token, serde_json::from_str(&other.to_string()).map_err(serde::de::Error::custom)?)),
+        other => match serde_json::from_str(&other.to_string()) {
+            Ok(who) => Ok((token, who)),
+            Err(_) => {
+                Err(serde::de::Error::custom("each token needs a subject, or an object with `subject` and `scopes`"))
+            }
+        },
     };
     let table = Option::<HashMap<Secret, Value>>::deserialize(deserializer)?;
     table.map(|table| table.into_iter().map(read).collect()).transpose()

@@ -14,6 +14,9 @@ use crate::host::policy::glob;
 
 const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 
+/// The paths within `auth`, as JSON pointers.
+const AUTH_FILES: [&str; 2] = ["/oauth/token_file", "/oauth/workload/assertion_file"];
+
 /// How to reach one server, with every variable expanded and every path absolute.
 #[derive(Clone)]
 pub struct ServerConfig {
@@ -171,8 +174,14 @@ impl Reader<'_> {
             headers.insert("Authorization".into(), format!("Bearer {token}"));
         }
         let ca_files: Vec<_> = own.ca_files.iter().map(|it| self.path(it)).collect();
+        let mut auth = own.auth.clone();
+        for file in AUTH_FILES {
+            if let Some(Value::String(path)) = auth.as_mut().and_then(|auth| auth.pointer_mut(file)) {
+                *path = self.path(path);
+            }
+        }
         let options = [
-            ("auth", own.auth.clone()),
+            ("auth", auth),
             ("proxy", own.proxy.clone().map(Value::from)),
             ("ca_files", (!ca_files.is_empty()).then(|| ca_files.into())),
             ("cert_file", own.cert_file.as_ref().map(|it| self.path(it).into())),

@@ -24,7 +24,10 @@ pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
                 quoted(quote, std::iter::once(&rest.trim_start()[1..]).chain(following))
                     .ok_or_else(|| format!("the quote that opens on line {number} never closes"))?
             }
-            _ => rest.split_once(" #").map_or(rest, |(value, _)| value).trim().to_owned(),
+            _ => {
+                let comment = rest.match_indices('#').find(|(at, _)| rest[..*at].ends_with([' ', '\t']));
+                comment.map_or(rest, |(at, _)| &rest[..at]).trim().to_owned()
+            }
         };
         pairs.push((name.to_owned(), value));
     }

@@ -4,6 +4,7 @@
 
 mod entry;
 mod env_file;
+mod file;
 mod variables;
 
 use std::collections::HashMap;
@@ -14,6 +15,8 @@ use serde_json::{Map, Value};
 
 use crate::Error;
 pub use entry::{ServerConfig, Target};
+pub use file::read_json;
+use file::{parse_json, parse_toml, read_text};
 use variables::{Dialect, Variables};
 
 /// Where the dialects keep their servers, as JSON pointers. The last is VS Code's `settings.json`.
@@ -21,9 +24,6 @@ const ROOTS: [&str; 4] = ["/mcpServers", "/servers", "/mcp_servers", "/mcp/serve
 
 /// Folders in which editors keep a config that speaks of the folder above.
 const EDITOR_FOLDERS: [&str; 4] = [".vscode", ".cursor", ".gemini", ".codex"];
-
-/// `~/.claude.json` also holds history, and reaches a few megabytes.
-const MAX_FILE_SIZE: u64 = 64 << 20;
 
 /// What a config's variables and relative paths are resolved against.
 #[derive(Clone, Default)]
@@ -135,42 +135,6 @@ fn tables(document: &Value) -> Result<Vec<&Map<String, Value>>, String> {
 
 fn no_servers() -> String {
     r#"there are no servers; list them under "mcpServers", "servers" or "mcp_servers""#.to_owned()
-}
-
-fn read_text(path: &Path) -> Result<String, String> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot be read: {error}"))?;
-    if bytes.len() as u64 > MAX_FILE_SIZE {
-        return Err(format!("is larger than the limit of {} MiB", MAX_FILE_SIZE >> 20));
-    }
-    let text = str::from_utf8(&bytes).map_err(|_| "is not UTF-8 text; save it as UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-fn parse_json(text: &str) -> Result<Value, String> {
-    // A missing comma between two arguments, or an unquoted word, is more likely a slip than a style.
-    let options = jsonc_parser::ParseOptions {
-        allow_missing_commas: false,
-        allow_loose_object_property_names: false,
-        allow_extended_string_escapes: false,
-        ..Default::default()
-    };
-    jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| {
-        let cause = error.kind().to_string();
-        let hint = if cause.contains("escape") { r"; write each backslash of a path as \\" } else { "" };
-        format!("line {}, column {}: {cause}{hint}", error.line_display(), error.column_display())
-    })
-}
-
-fn parse_toml(text: &str) -> Result<Value, String> {
-    // The library's own rendering quotes the line, which may hold a token.
-    toml::from_str(text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        format!("line {}: {}", before.matches('\n').count() + 1, error.message())
-    })
 }
 
 #[cfg(test)]

@@ -100,7 +100,25 @@ fn a_syntax_error_gives_its_line_and_not_its_text() {
 
 #[test]
 fn an_env_files_values_are_taken_as_written() {
-    let text = "# note\r\nexport A = two words # note\r\nB=C:\\new\\pa$word#1\rC=\"x\\ny # z\"\nD='1\n2'\nE=\n";
+    let text =
+        "# note\r\nexport A = two words # note\r\nB=C:\\new\\pa$word#1\rC=\"x\\ny # z\"\nD='1\n2'\nE=\nF=1\t# note";
     let values: Vec<_> = env_file::parse(text).unwrap().into_iter().map(|(_, value)| value).collect();
-    assert_eq!(values, ["two words", "C:\\new\\pa$word#1", "x\ny # z", "1\n2", ""]);
+    assert_eq!(values, ["two words", "C:\\new\\pa$word#1", "x\ny # z", "1\n2", "", "1"]);
+}
+
+#[test]
+fn a_number_that_would_change_its_spelling_is_refused() {
+    for text in ["[0x1F]", "[+15550100]"] {
+        assert!(parse_json(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn the_files_of_a_login_start_from_the_base_too() {
+    let oauth = json!({"token_file": "logins.json", "workload": {"assertion_file": "jwt"}});
+    let entry = json!({"url": "http://localhost", "ferrule": {"auth": {"oauth": oauth}}});
+    let Entry::Enabled(server) = scope().entry("notes", &entry) else { panic!("it was refused") };
+    let Target::Url { options, .. } = server.target else { panic!("it is no URL") };
+    let expected = json!({"token_file": "/project/logins.json", "workload": {"assertion_file": "/project/jwt"}});
+    assert_eq!(options["auth"]["oauth"], expected);
 }
