@@ -20,6 +20,9 @@ pub struct Args {
     /// That client's secret, which is not stored
     #[arg(long, env = "FERRULE_CLIENT_SECRET", hide_env_values = true, value_name = "SECRET")]
     client_secret: Option<String>,
+    /// The only authorization server that may be used, and so the only one that sees the secret
+    #[arg(long, value_name = "URL")]
+    issuer: Option<String>,
     /// The redirect URI registered for that client [default: a free port on loopback]
     #[arg(long, value_name = "URI")]
     redirect_uri: Option<String>,
@@ -48,6 +51,7 @@ pub async fn run(args: Args) -> Result<()> {
     let options = OAuth {
         client_secret: args.client_secret.filter(|_| args.client_id.is_some()).map(Secret::from),
         client_id: args.client_id,
+        issuer: args.issuer,
         scopes: Some(args.scopes).filter(|scopes| !scopes.is_empty()),
         redirect_uri: args.redirect_uri,
         resource: args.resource,

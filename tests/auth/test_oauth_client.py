@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 import httpx
 import pytest
 from ferrule import AuthError, Client, FerruleError, OAuth, SyncClient
+from mcp.shared.auth import InvalidScopeError, OAuthClientInformationFull
 from sites import METADATA, RESOURCE_METADATA, Authority, Site, browse
 from support import free_port
 
@@ -45,6 +46,39 @@ def test_a_step_up_keeps_earlier_scopes_and_the_registration(authority, protecte
     assert call(scope="write") == "done"
     assert [it.fields["scope"] for it in authority.requests("/authorization")] == ["read", "read write"]
     assert len(authority.requests("/registration")) == 1
+
+
+def test_where_a_client_has_only_the_scopes_that_it_registered_it_registers_those_it_needs(authority, protected, call):
+    clients = []
+
+    def register(request):
+        registered = {**request.fields, "client_id": str(len(clients))}
+        clients.append(OAuthClientInformationFull(**registered))
+        return 201, registered
+
+    def authorize(request):
+        try:
+            clients[int(request.fields["client_id"])].validate_scope(request.fields["scope"])
+        except InvalidScopeError:
+            query = urlencode({"error": "invalid_scope", "state": request.fields["state"]})
+            return 302, "", {"location": f"{request.fields['redirect_uri']}?{query}"}
+        return authority.authorize(request)
+
+    authority.routes.update({"/registration": register, "/authorization": authorize})
+    protected.metadata["scopes_supported"] = ["read"]
+    assert call(scope="write") == "done"
+    assert [client.scope for client in clients] == ["read", "read write"]
+
+
+def test_a_server_that_refuses_a_registration_with_scopes_gets_one_without(authority, call):
+    register, refusal = authority.routes["/registration"], (400, {"error": "invalid_client_metadata"})
+    authority.routes["/registration"] = lambda request: refusal if "scope" in request.fields else register(request)
+    assert call(scopes=["read"]) == "done"
+
+
+def test_a_metadata_document_needs_a_path(call):
+    with pytest.raises(FerruleError, match="with a path"):
+        call(client_metadata_url="https://app.test")
 
 
 def test_a_scope_that_was_not_granted_is_not_asked_for_again(authority, protected):
@@ -200,6 +234,12 @@ def test_a_registered_client_is_not_taken_to_another_issuer(authority, protected
             call(client_id="ours", client_secret="s", issuer=authority.origin, client_credentials={})
         assert [it.path for it in other.seen] == [METADATA]
         assert call(client_id="ours", client_secret="s", issuer=other.origin) == "done"
+
+
+def test_a_client_that_acts_as_itself_declares_that_extension(protected, call):
+    call(client_id="ours", client_secret="s", client_credentials={})
+    capabilities = protected.seen[-1].fields["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"]
+    assert "io.modelcontextprotocol/oauth-client-credentials" in capabilities["extensions"]
 
 
 def test_a_workload_reads_its_file_again_when_its_token_is_due(authority, protected, tmp_path, token_file):

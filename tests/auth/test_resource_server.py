@@ -62,6 +62,12 @@ def test_behind_a_proxy_the_challenge_names_the_public_address(serve, authority)
     assert knock(server, token, {"host": "notes.test"}).status == 200
 
 
+def test_an_audience_may_have_its_scheme_and_host_in_capitals_but_not_its_path(serve, authority):
+    server = serve({"jwt": {"issuer": authority.origin, "audience": ["https://notes.test/mcp", "notes"]}})
+    audiences = ["HTTPS://Notes.TEST/mcp/", "https://notes.test/MCP", "NOTES"]
+    assert [knock(server, authority.signed(aud=audience)).status for audience in audiences] == [200, 401, 401]
+
+
 def test_only_a_jwt_that_is_right_in_every_way_is_taken(serve, authority):
     server, now = serve(by_jwt(authority)), int(time.time())
     claims = jwt.decode(authority.signed(), options={"verify_signature": False})

@@ -8,7 +8,7 @@ import time
 
 import pytest
 from ferrule import AuthError, OAuth, SyncClient
-from sites import Protected, browse
+from sites import Authority, Protected, browse
 from support import LANGUAGES, PATIENCE, eventually
 from support.client import Client
 
@@ -55,7 +55,15 @@ def test_a_new_client_refreshes_an_expired_login_with_no_discovery_or_refusal(au
         assert all(it.headers["authorization"].split()[1] in authority.access for it in protected.seen)
 
 
-@pytest.mark.parametrize("outage", [(503, "<html>"), (500, {"error": "invalid_grant"}), (429, {"error": "slow_down"})])
+@pytest.mark.parametrize(
+    "outage",
+    [
+        (503, "<html>"),
+        (500, {"error": "invalid_grant"}),
+        (429, {"error": "invalid_grant"}),
+        (400, {"error": "temporarily_unavailable"}),
+    ],
+)
 def test_an_outage_of_the_authorization_server_logs_nobody_out(authority, call, outage):
     call()
     authority.access.clear()
@@ -64,6 +72,37 @@ def test_an_outage_of_the_authorization_server_logs_nobody_out(authority, call, 
         call()
     authority.routes["/token"] = authority.token
     assert call(on_authorize=None) == "done" and authority.logins == 1
+
+
+@pytest.mark.parametrize("refusal", [(400, {"error": "interaction_required"}), (200, {"error": "bad_refresh_token"})])
+def test_a_refresh_that_is_refused_in_a_servers_own_words_leads_to_a_new_login(authority, call, token_file, refusal):
+    call()
+    stored = token_file.read_text()
+    authority.access.clear()
+    authority.routes["/token"] = lambda it: refusal if "refresh_token" in it.fields else authority.token(it)
+    with pytest.raises(AuthError, match="ferrule login"):
+        call(on_authorize=None)
+    assert token_file.read_text() == stored
+    assert call() == "done" and authority.logins == 2
+
+
+@pytest.mark.parametrize("lifetime", [0.001, 3600], ids=["expired", "refused"])
+def test_a_server_that_has_left_a_dead_authorization_server_is_followed(authority, protected, call, lifetime):
+    authority.lifetime = lifetime
+    call()
+    authority.routes["/token"] = lambda _: (410, "gone")
+    with Authority() as other:
+        protected.authority, protected.metadata["authorization_servers"] = other, [other.origin]
+        assert call() == "done" and other.logins == 1
+
+
+def test_a_secret_for_one_issuer_never_refreshes_a_login_at_another(authority, protected, call):
+    call(client_id="ours", client_secret="old")
+    authority.seen.clear()
+    with Authority() as other:
+        protected.authority, protected.metadata["authorization_servers"] = other, [other.origin]
+        assert call(client_id="ours", client_secret="new", issuer=other.origin) == "done"
+    assert not authority.seen
 
 
 def test_a_forgotten_client_registers_again(authority, call):

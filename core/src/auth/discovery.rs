@@ -49,7 +49,7 @@ impl Provider {
             let Some(document) = search.get(fetcher, &url, "issuer").await else { continue };
             let named = document["issuer"].as_str().unwrap_or_default();
             // With and without a slash after the host, the document is the same one, and URL libraries add that slash.
-            if named == issuer || path.is_empty() && named.trim_end_matches('/') == issuer.trim_end_matches('/') {
+            if named == issuer || path.is_empty() && same_issuer(named, issuer) {
                 return Ok(Some(Self::read(named, &document)));
             }
             search.doubt(format!("{} names the issuer {named:?}, not {issuer:?}", shown(&url)));
@@ -88,6 +88,11 @@ impl Provider {
             offers_pkce: true,
             ..Self::default()
         }
+    }
+
+    /// The first of these ways to prove who a client is that its token endpoint takes.
+    pub fn first_auth_method(&self, methods: [&'static str; 3]) -> Option<&'static str> {
+        methods.into_iter().find(|method| self.auth_methods.iter().any(|offered| offered == method))
     }
 
     /// One of the endpoints above, which the flow cannot do without.
@@ -149,7 +154,7 @@ impl Protection {
         }
         let mut issuers = words(&document["authorization_servers"]);
         if let Some(issuer) = issuer {
-            if !issuers.iter().any(|listed| listed.trim_end_matches('/') == issuer.trim_end_matches('/')) {
+            if !issuers.iter().any(|listed| same_issuer(listed, issuer)) {
                 return Err(failure(format!(
                     "the server uses the authorization servers {issuers:?}, but these credentials are for {issuer}"
                 )));
@@ -188,6 +193,18 @@ pub(super) async fn resource_metadata(
         }
     }
     None
+}
+
+/// Whether the MCP server's metadata names authorization servers, and `issuer` is not among them.
+pub(super) async fn has_left(fetcher: &Fetcher, advertised: Option<&str>, issuer: &str) -> bool {
+    let found = resource_metadata(fetcher, advertised, &mut Search::default()).await;
+    let issuers = found.map(|(_, document)| words(&document["authorization_servers"])).unwrap_or_default();
+    !issuers.is_empty() && !issuers.iter().any(|listed| same_issuer(listed, issuer))
+}
+
+/// For choosing among issuers, which people write with and without a last slash. A redirect's `iss` must be exact.
+pub(super) fn same_issuer(one: &str, other: &str) -> bool {
+    one.trim_end_matches('/') == other.trim_end_matches('/')
 }
 
 /// Whether `url` is `resource` or lies under it.

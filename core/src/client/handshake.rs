@@ -69,10 +69,13 @@ impl Shared {
 
     /// The members that the `_meta` of every modern request has.
     pub(super) fn modern_meta(&self, capabilities: &Json) -> String {
+        let declared = self
+            .extension
+            .map(|name| json::merge(capabilities.as_str(), &format!(r#"{{"extensions":{{"{name}":{{}}}}}}"#)));
         let meta = Object::new()
             .text(META_VERSION, Revision::MODERN.as_str())
             .raw(META_CLIENT, self.identity().as_str())
-            .raw(META_CAPABILITIES, capabilities.as_str());
+            .raw(META_CAPABILITIES, declared.as_ref().unwrap_or(capabilities).as_str());
         write::inside(meta.end().as_str()).to_owned()
     }
 

@@ -22,6 +22,12 @@ pub trait Connector: Send + Sync + 'static {
     fn fallback(&self) -> Option<Arc<dyn Connector>> {
         None
     }
+
+    /// An extension of MCP that this way of connecting uses, for the client to declare.
+    #[doc(hidden)]
+    fn extension(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 impl Connector for Arc<dyn Connector> {
@@ -31,6 +37,10 @@ impl Connector for Arc<dyn Connector> {
 
     fn fallback(&self) -> Option<Arc<dyn Connector>> {
         (**self).fallback()
+    }
+
+    fn extension(&self) -> Option<&'static str> {
+        (**self).extension()
     }
 }
 
@@ -42,6 +52,8 @@ pub struct Outgoing {
     pub message: String,
     /// Other requests are outstanding.
     pub others: bool,
+    /// The sender will call [`Wire::flush`] soon.
+    pub flushed_later: bool,
     /// An answer or a cancellation, of which a server ignores a second copy.
     pub repeatable: bool,
     /// `None` until the handshake has settled it.
@@ -57,6 +69,9 @@ pub struct Outgoing {
 pub trait Wire: Send + Sync {
     /// Gives a handle if the message has an exchange of its own, which aborting it ends.
     fn send(&self, message: Outgoing) -> Result<Option<AbortHandle>>;
+
+    /// Writes what has been held back.
+    fn flush(&self) {}
 
     /// Starts closing at once, and resolves when that is done, in bounded time. `gently` gives a child time to exit.
     fn close(&self, gently: bool) -> BoxFuture<'static, ()>;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ring::digest::{Digest, SHA256, digest};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -16,7 +17,7 @@ use super::pem;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Default)]
-pub(super) struct Trust {
+pub(crate) struct Trust {
     given: Vec<CertificateDer<'static>>,
     identity: Option<Arc<CertifiedKey>>,
     with_system_roots: OnceCell<Arc<Verifier>>,
@@ -50,7 +51,7 @@ impl Trust {
             };
             self.with_system_roots.get_or_try_init(load).await.map_err(failed)?.clone()
         } else {
-            Verifier::new(Vec::new(), Vec::new())
+            Verifier::new(Vec::new())
         };
         let builder = ClientConfig::builder_with_provider(pem::provider())
             .with_safe_default_protocol_versions()
@@ -68,20 +69,26 @@ fn failed(error: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Internal, format!("cannot set up TLS: {error}"))
 }
 
-/// The usual checks, and one allowance: a server may present the very certificate that the user chose to trust.
+/// The usual checks, and one allowance: a server may present the very certificate that is trusted.
 /// `openssl req -x509` marks what it makes as an authority, which the usual checks refuse in a server.
 #[derive(Debug)]
 struct Verifier {
     roots: RootCertStore,
-    given: Vec<CertificateDer<'static>>,
+    fingerprints: Vec<Digest>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    fn new(system: Vec<CertificateDer<'static>>, given: Vec<CertificateDer<'static>>) -> Arc<Self> {
+    fn new(trusted: Vec<CertificateDer<'static>>) -> Arc<Self> {
+        let fingerprints = trusted.iter().map(|certificate| digest(&SHA256, certificate)).collect();
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(system.into_iter().chain(given.iter().cloned()));
-        Arc::new(Self { roots, given, algorithms: pem::provider().signature_verification_algorithms })
+        roots.add_parsable_certificates(trusted);
+        Arc::new(Self { roots, fingerprints, algorithms: pem::provider().signature_verification_algorithms })
+    }
+
+    fn trusts(&self, certificate: &CertificateDer<'_>) -> bool {
+        let fingerprint = digest(&SHA256, certificate);
+        self.fingerprints.iter().any(|trusted| trusted.as_ref() == fingerprint.as_ref())
     }
 
     fn with_system_roots(mut given: Vec<CertificateDer<'static>>) -> Arc<Self> {
@@ -89,7 +96,8 @@ impl Verifier {
         if let Some(path) = std::env::var_os("NODE_EXTRA_CA_CERTS") {
             given.extend(pem::certificates(path.as_ref()).unwrap_or_default());
         }
-        Self::new(rustls_native_certs::load_native_certs().certs, given)
+        given.extend(rustls_native_certs::load_native_certs().certs);
+        Self::new(given)
     }
 }
 
@@ -105,7 +113,7 @@ impl ServerCertVerifier for Verifier {
         let parsed = ParsedCertificate::try_from(leaf)?;
         match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, self.algorithms.all) {
             // Dates are checked first and have errors of their own, so an expired certificate does not get here.
-            Err(rustls::Error::InvalidCertificate(CertificateError::Other(_))) if self.given.contains(leaf) => {}
+            Err(rustls::Error::InvalidCertificate(CertificateError::Other(_))) if self.trusts(leaf) => {}
             chain => chain?,
         }
         verify_server_name(&parsed, name)?;

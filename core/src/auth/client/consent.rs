@@ -1,19 +1,18 @@
-//! A person's login: registering the client, sending them to the authorization page, and checking what comes back.
+//! A person's login: sending them to the authorization page, and checking what comes back.
 
 use std::time::Duration;
 
-use http::HeaderMap;
-use serde_json::json;
 use url::Url;
 
 use super::AuthorizeRequest;
-use super::grant::{Grants, verdict};
-use super::login::{Login, Registration};
+use super::grant::Grants;
+use super::login::Login;
 use super::redirect::{Redirect, parameter};
+use super::registration::identify;
 use crate::auth::discovery::Provider;
-use crate::auth::fetch::{Body, parse_url};
+use crate::auth::fetch::parse_url;
 use crate::auth::secret::{fingerprint, random};
-use crate::auth::{Secret, failure, now, seconds};
+use crate::auth::{Secret, failure};
 use crate::{Hook, Result};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -38,7 +37,7 @@ pub(super) async fn obtain(
     if offline && !scopes.iter().any(|scope| scope == "offline_access") {
         scopes.push("offline_access".into());
     }
-    login.client = identify(grants, login, &redirect).await?;
+    login.client = identify(grants, login, &redirect, &scopes).await?;
 
     let (state, verifier) = (random()?, Secret::from(random()?));
     page.query_pairs_mut()
@@ -107,46 +106,4 @@ fn read_answer(query: &str, state: &str, provider: &Provider) -> Result<Secret> 
         return Err(failure(format!("the login was refused: {:?}", format!("{error} {description}").trim())));
     }
     parameter(query, "code").map(Secret::from).ok_or_else(|| failure("the redirect has no `code`"))
-}
-
-/// The client to log in as, in the specification's order of preference.
-async fn identify(grants: &Grants, login: &Login, redirect: &Redirect) -> Result<Registration> {
-    let (options, provider, earlier) = (&grants.options, &login.provider, &login.client);
-    let document = options.client_metadata_url.as_ref().filter(|_| provider.takes_metadata_documents);
-    if let Some(id) = options.client_id.as_ref().or(document) {
-        return Ok(Registration { id: Some(id.clone()), ..Registration::default() });
-    }
-    if earlier.redirect_uri.as_ref() == Some(&redirect.uri) && earlier.secret_expires_at.is_none_or(|end| now() < end) {
-        return Ok(earlier.clone());
-    }
-    let Some(url) = &provider.registration_endpoint else {
-        return Err(failure(format!(
-            "{} does not let clients register themselves; register one there and set `client_id`",
-            provider.issuer
-        )));
-    };
-    let url = parse_url(url, "registration_endpoint")?;
-    let offered = |method: &&str| provider.auth_methods.iter().any(|offered| offered == method);
-    let method = ["none", "client_secret_basic", "client_secret_post"].into_iter().find(offered).unwrap_or("none");
-    let mut grant_types = vec!["authorization_code"];
-    grant_types.extend(provider.offers_refresh.then_some("refresh_token"));
-    let request = json!({
-        "client_name": options.client_name.as_deref().unwrap_or("Ferrule"),
-        "application_type": if redirect.is_web { "web" } else { "native" },
-        "redirect_uris": [redirect.uri],
-        "response_types": ["code"],
-        "grant_types": grant_types,
-        "token_endpoint_auth_method": method,
-    });
-    let reply = grants.fetcher.post(&url, HeaderMap::new(), Body::Json(&request)).await?;
-    let advice = "cannot register as a client (set `client_id` to use one that is registered)";
-    let body = verdict(&url, reply, &[]).map_err(|refusal| refusal.error.context(advice))?;
-    let text = |name: &str| body[name].as_str().filter(|text| !text.is_empty()).map(String::from);
-    Ok(Registration {
-        id: Some(text("client_id").ok_or_else(|| failure(format!("{advice}: the reply has no client_id")))?),
-        secret: text("client_secret").map(Secret::from),
-        secret_expires_at: seconds(&body["client_secret_expires_at"]).filter(|end| *end > 0.0),
-        auth_method: text("token_endpoint_auth_method"),
-        redirect_uri: Some(redirect.uri.clone()),
-    })
 }

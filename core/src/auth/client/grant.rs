@@ -20,6 +20,8 @@ use crate::{Error, Result};
 const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 /// The form fields whose values a message may repeat.
 const PUBLIC_FIELDS: [&str; 6] = ["grant_type", "client_id", "scope", "resource", "audience", "redirect_uri"];
+/// The error codes that say to try again later, whatever the status.
+const OUTAGES: [&str; 3] = ["temporarily_unavailable", "server_error", "slow_down"];
 
 type Form<'a> = Vec<(&'a str, &'a str)>;
 
@@ -52,27 +54,14 @@ pub(super) struct Grants {
 
 impl Grants {
     pub fn new(options: OAuth, network: Arc<Network>, server: Url) -> Result<Self> {
-        let OAuth { client_credentials, enterprise, workload, client_id, client_secret, .. } = &options;
-        let key = client_credentials.as_ref().and_then(|it| Some((it.private_key.as_ref()?, it.algorithm.as_deref())));
-        let grants = [client_credentials.is_some(), enterprise.is_some(), workload.is_some()];
-        let mistake = if grants.iter().filter(|given| **given).count() > 1 {
-            "give at most one of `client_credentials`, `enterprise` and `workload`"
-        } else if client_id.is_none() && (client_secret.is_some() || client_credentials.is_some()) {
-            "`client_secret` and `client_credentials` need a `client_id`"
-        } else if client_credentials.is_some() && key.is_none() && client_secret.is_none() {
-            "`client_credentials` needs a `client_secret` or a `private_key`"
-        } else if enterprise.as_ref().is_some_and(|it| it.idp_token_endpoint.is_none() && it.idp_issuer.is_none()) {
-            "`enterprise` needs `idp_token_endpoint` or `idp_issuer`"
-        } else if workload.as_ref().is_some_and(|it| it.assertion.is_some() == it.assertion_file.is_some()) {
-            "`workload` needs one of `assertion` and `assertion_file`"
-        } else if options.client_metadata_url.as_ref().is_some_and(|url| !url.starts_with("https://")) {
-            "`client_metadata_url` must be an https URL"
-        } else {
-            let assertion_key = key.map(|(pem, algorithm)| AssertionKey::new(pem, algorithm)).transpose()?;
-            let fetcher = Fetcher::new(network.clone(), server, options.allowed_hosts.clone());
-            return Ok(Self { options, fetcher, network, assertion_key, nonce: Mutex::default() });
-        };
-        Err(Error::invalid(mistake))
+        options.check()?;
+        let key = options
+            .client_credentials
+            .as_ref()
+            .and_then(|it| Some((it.private_key.as_ref()?, it.algorithm.as_deref())));
+        let assertion_key = key.map(|(pem, algorithm)| AssertionKey::new(pem, algorithm)).transpose()?;
+        let fetcher = Fetcher::new(network.clone(), server, options.allowed_hosts.clone());
+        Ok(Self { options, fetcher, network, assertion_key, nonce: Mutex::default() })
     }
 
     pub async fn redeem(&self, login: &Login, code: &Secret, verifier: &Secret, redirect_uri: &str) -> Result<Tokens> {
@@ -185,8 +174,7 @@ impl Grants {
 
 /// How to send a secret: as registration said, or else as the metadata allows.
 fn auth_method(login: &Login) -> &str {
-    let offered = |method: &&str| login.provider.auth_methods.iter().any(|offered| offered == method);
-    let by_metadata = || ["client_secret_basic", "client_secret_post", "none"].into_iter().find(offered);
+    let by_metadata = || login.provider.first_auth_method(["client_secret_basic", "client_secret_post", "none"]);
     login.client.auth_method.as_deref().or_else(by_metadata).unwrap_or("client_secret_basic")
 }
 
@@ -214,8 +202,9 @@ pub(super) fn verdict(url: &Url, reply: Reply, sent: &[(&str, &str)]) -> Result<
         said = said.replace(secret, "<redacted>");
     }
     let said = if said.is_empty() { said } else { format!(" {:?}", format!("{said:.500}")) };
+    let is_outage = matches!(reply.status.as_u16(), 408 | 429 | 500..) || code.is_some_and(|it| OUTAGES.contains(&it));
     Err(Refusal {
-        code: code.filter(|_| !reply.status.is_server_error()).map(String::from),
+        code: code.filter(|_| !is_outage).map(String::from),
         error: failure(format!("{} answered {}{said}", shown(url), reply.status)),
     })
 }

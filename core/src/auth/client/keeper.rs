@@ -11,10 +11,12 @@ use parking_lot::Mutex;
 use super::grant::Grants;
 use super::login::Login;
 use super::store::Store;
+use crate::auth::discovery::same_issuer;
 use crate::auth::failure;
 use crate::{Result, runtime};
 
-/// The verdicts after which a refresh token is of no more use. Anything else may pass, and the login is kept.
+/// The verdicts after which a refresh token is certainly of no more use. Servers have others of their own, such as
+/// `interaction_required`: after one of those the login is kept until a new one replaces it.
 const GRANT_IS_DEAD: &str = "invalid_grant";
 const CLIENT_IS_DEAD: [&str; 2] = ["invalid_client", "unauthorized_client"];
 
@@ -85,17 +87,20 @@ impl Keeper {
                 }
                 Err(refusal) => refusal,
             };
-            let remains = match refusal.code.as_deref() {
-                Some(GRANT_IS_DEAD) => Some(Login { tokens: None, ..Login::clone(&login) }),
-                // A wrong secret in the options is no reason to drop a login.
-                Some(code) if CLIENT_IS_DEAD.contains(&code) && login.client.redirect_uri.is_some() => None,
-                _ => return Err(refusal.error.context("cannot refresh the login, which is kept")),
-            };
+            let is_client_dead = refusal.code.as_deref().is_some_and(|code| CLIENT_IS_DEAD.contains(&code));
+            // A wrong secret in the options is no reason to drop a login, and a new one would fail in the same way.
+            if refusal.code.is_none() || is_client_dead && login.client.redirect_uri.is_none() {
+                return Err(refusal.error.context("cannot refresh the login, which is kept"));
+            }
             // A store with no lock may have been changed by the process that beat us to the token.
             if keeper.reread().await?.is_some_and(|now| is_newer(&now, &Some(login.clone()))) {
                 return Ok(Renewal::Found);
             }
-            keeper.keep(remains).await?;
+            if is_client_dead {
+                keeper.keep(None).await?;
+            } else if refusal.code.as_deref() == Some(GRANT_IS_DEAD) {
+                keeper.keep(Some(Login { tokens: None, ..Login::clone(&login) })).await?;
+            }
             Ok(Renewal::Impossible)
         })
         .await
@@ -140,7 +145,10 @@ impl Keeper {
     async fn reread(&self) -> Result<Held> {
         let unsaved = self.state.lock().unsaved;
         if let Some(store) = self.store.as_ref().filter(|_| !unsaved) {
-            let login = store.load().await?;
+            // Refreshing another issuer's login would show it credentials that are not for it.
+            let issuer = self.grants.options.issuer.as_deref();
+            let login =
+                store.load().await?.filter(|it| issuer.is_none_or(|ours| same_issuer(ours, &it.provider.issuer)));
             self.state.lock().login = login.map(Arc::new);
         }
         self.state.lock().loaded = true;

@@ -32,6 +32,8 @@ pub(super) struct Registration {
     pub auth_method: Option<String>,
     /// Set only by dynamic registration.
     pub redirect_uri: Option<String>,
+    /// The only scopes that it may ask for, if its registration says so.
+    pub scopes: Option<Vec<String>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

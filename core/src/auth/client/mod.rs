@@ -8,6 +8,7 @@ mod login;
 mod oauth;
 mod options;
 mod redirect;
+mod registration;
 mod signing;
 mod store;
 mod token_file;

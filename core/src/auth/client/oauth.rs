@@ -16,7 +16,7 @@ use super::login::{Login, Registration, VERSION};
 use super::signing::{dpop_proof, new_dpop_key};
 use super::store::Store;
 use super::{Attempt, DPOP, OAuth, consent, dpop_nonce};
-use crate::auth::discovery::{Protection, Search, resource_metadata};
+use crate::auth::discovery::{Protection, Search, has_left, resource_metadata};
 use crate::auth::failure;
 use crate::auth::fetch::Body;
 use crate::net::{Network, shown};
@@ -95,7 +95,8 @@ impl Session {
             self.keeper.grants.fetcher.home_answered_from(peer);
         }
         self.in_turn(attempt.round, async |turn| {
-            match self.keeper.renew(attempt.login.clone(), !step_up && !attempt.refreshed && !attempt.granted).await? {
+            let may_refresh = !step_up && !attempt.refreshed && !attempt.granted;
+            match self.renew(attempt.login.clone(), may_refresh, challenge.metadata_url.as_deref()).await? {
                 Renewal::Found => return Ok(true),
                 Renewal::Refreshed => {
                     attempt.refreshed = true;
@@ -129,15 +130,32 @@ impl Session {
         outcome
     }
 
+    /// An authorization server that the MCP server has left may never answer again, so its outage must not be waited out.
+    async fn renew(&self, stale: Held, may_refresh: bool, advertised: Option<&str>) -> Result<Renewal> {
+        let renewal = self.keeper.renew(stale, may_refresh).await;
+        if let (Err(_), Some(login)) = (&renewal, self.keeper.held())
+            && has_left(&self.keeper.grants.fetcher, advertised, &login.provider.issuer).await
+        {
+            return Ok(Renewal::Impossible);
+        }
+        renewal
+    }
+
     async fn renew_early(&self, due: Arc<Login>) -> Result<bool> {
-        if !matches!(self.keeper.renew(Some(due.clone()), true).await?, Renewal::Impossible) {
+        if !matches!(self.renew(Some(due.clone()), true, None).await?, Renewal::Impossible) {
             return Ok(true);
         }
-        if self.keeper.grants.options.needs_person() {
+        let grants = &self.keeper.grants;
+        if grants.options.needs_person() {
             return Ok(false);
         }
-        let tokens = Some(self.keeper.grants.unattended(&due).await?);
-        self.keeper.replace(Login { tokens, ..Login::clone(&due) }).await.map(|()| true)
+        match grants.unattended(&due).await {
+            Ok(tokens) => {
+                self.keeper.replace(Login { tokens: Some(tokens), ..Login::clone(&due) }).await.map(|()| true)
+            }
+            Err(_) if has_left(&grants.fetcher, None, &due.provider.issuer).await => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     /// Gets new tokens from the start, and gives the scopes that were asked for.

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use url::Url;
 
 use crate::auth::secret::unquoted;
 use crate::auth::{Secret, failure};
-use crate::{Hook, Json, Result};
+use crate::{Error, Hook, Json, Result};
 
 /// How a client proves itself to a server over HTTP.
 ///
@@ -47,6 +48,15 @@ impl ClientAuth {
     /// Tokens from the authorization server that the MCP server names.
     pub fn oauth(oauth: OAuth) -> Self {
         Self { oauth: Some(Box::new(oauth)), ..Self::default() }
+    }
+
+    /// The extension of MCP that this grant belongs to, which a client declares in its capabilities.
+    pub(crate) fn extension(&self) -> Option<&'static str> {
+        match self.oauth.as_deref()? {
+            OAuth { client_credentials: Some(_), .. } => Some("io.modelcontextprotocol/oauth-client-credentials"),
+            OAuth { enterprise: Some(_), .. } => Some("io.modelcontextprotocol/enterprise-managed-authorization"),
+            _ => None,
+        }
     }
 }
 
@@ -116,6 +126,27 @@ impl OAuth {
             client_credentials: Some(ClientCredentials::default()),
             ..Self::default()
         }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let Self { client_credentials, enterprise, workload, client_id, client_secret, .. } = self;
+        let grants = [client_credentials.is_some(), enterprise.is_some(), workload.is_some()];
+        let is_document = |url: &str| Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/");
+        Err(Error::invalid(if grants.iter().filter(|given| **given).count() > 1 {
+            "give at most one of `client_credentials`, `enterprise` and `workload`"
+        } else if client_id.is_none() && (client_secret.is_some() || client_credentials.is_some()) {
+            "`client_secret` and `client_credentials` need a `client_id`"
+        } else if client_credentials.as_ref().is_some_and(|it| it.private_key.is_none()) && client_secret.is_none() {
+            "`client_credentials` needs a `client_secret` or a `private_key`"
+        } else if enterprise.as_ref().is_some_and(|it| it.idp_token_endpoint.is_none() && it.idp_issuer.is_none()) {
+            "`enterprise` needs `idp_token_endpoint` or `idp_issuer`"
+        } else if workload.as_ref().is_some_and(|it| it.assertion.is_some() == it.assertion_file.is_some()) {
+            "`workload` needs one of `assertion` and `assertion_file`"
+        } else if self.client_metadata_url.as_deref().is_some_and(|url| !is_document(url)) {
+            "`client_metadata_url` must be an https URL with a path"
+        } else {
+            return Ok(());
+        }))
     }
 
     /// Whether tokens come from a person's login, and not from a grant that can be repeated at will.

@@ -148,8 +148,6 @@ impl TokenFile {
 
 fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true);
+    crate::runtime::sys::private(options.write(true));
     options
 }

@@ -1,21 +1,24 @@
 //! The resource server: a request's `Authorization` header in, a principal or a challenge out.
 
+mod claims;
 mod denial;
 mod introspection;
 mod jwt;
+mod keys;
 mod options;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use claims::Verified;
 pub(crate) use denial::Denial;
 pub use options::{Introspection, Jwt, ServerAuth};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use url::Url;
 
+use super::now;
 use super::secret::sha256;
-use super::{now, seconds, words};
 use crate::log::Logger;
 use crate::protocol::Principal;
 use crate::{Error, Hook, Result, net};
@@ -33,12 +36,6 @@ enum Verifier {
     Jwt(Box<jwt::Verifier>),
     Introspection(Box<introspection::Verifier>),
     Callback(Hook<String, Option<Principal>>),
-}
-
-/// A token that passed.
-struct Verified {
-    who: Principal,
-    expires_at: Option<f64>,
 }
 
 pub(crate) struct Gate {
@@ -216,35 +213,6 @@ fn with_implied(who: Principal, implied: &HashMap<String, Vec<String>>) -> Arc<P
         next += 1;
     }
     Arc::new(Principal { subject, scopes, claims })
-}
-
-impl Verified {
-    /// Reads the claims of a JWT or of an introspection, once their source is known to be good.
-    fn from_claims(claims: Value, audience: &[String], leeway: f64) -> Result<Self, Denial> {
-        let (now, expires_at) = (now(), seconds(&claims["exp"]).map(|exp| exp + leeway));
-        if expires_at.is_some_and(|expiry| expiry <= now) {
-            return Err(Denial::BadToken("the token has expired"));
-        }
-        if seconds(&claims["nbf"]).is_some_and(|start| start > now + leeway) {
-            return Err(Denial::BadToken("the token is not valid yet"));
-        }
-        let ours = |named: &Value| {
-            let named = named.as_str().map(|named| named.trim_end_matches('/'));
-            audience.iter().any(|ours| named == Some(ours.trim_end_matches('/')))
-        };
-        if !claims["aud"].as_array().map_or_else(|| ours(&claims["aud"]), |all| all.iter().any(ours)) {
-            return Err(Denial::BadToken("the token is for another audience"));
-        }
-        // Taking it as a bearer token would undo the binding that its issuer made (RFC 9449, section 7.2).
-        if !claims["cnf"].is_null() {
-            return Err(Denial::BadToken("the token is bound to a key, and this server takes bearer tokens"));
-        }
-        let subject =
-            ["sub", "client_id", "azp"].iter().find_map(|name| claims[name].as_str().filter(|it| !it.is_empty()));
-        let subject = subject.ok_or(Denial::BadToken("the token has no subject"))?.into();
-        let scopes = words(claims.get("scope").unwrap_or(&claims["scp"]));
-        Ok(Self { who: Principal { subject, scopes, claims: Some(claims.into()) }, expires_at })
-    }
 }
 
 /// A URL from the options that keys or tokens will travel over.

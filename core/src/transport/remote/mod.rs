@@ -89,4 +89,9 @@ impl Connector for Remote {
         (self.transport == HttpTransport::Auto)
             .then(|| Arc::new(Self { transport: HttpTransport::Sse, ..self.sharing() }) as _)
     }
+
+    #[cfg(feature = "auth")]
+    fn extension(&self) -> Option<&'static str> {
+        self.auth.as_ref()?.extension()
+    }
 }
