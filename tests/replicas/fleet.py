@@ -10,9 +10,9 @@ from support.servers import HttpServer, fixture_server
 class Redis:
     """A server that keeps nothing on disk, so that a restart loses everything."""
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, port=None):
         self._program = program("redis-server", "apt-get install redis-server, or brew install redis")
-        self._arguments, self.port = arguments or ("--port", "{port}"), None
+        self._arguments, self.port = arguments or ("--port", "{port}"), port
         self.start()
         self.url = f"redis://127.0.0.1:{self.port}"
 

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 from fleet import Fleet, Redis, readiness, wait_ready
-from support import LANGUAGES, eventually, program
+from support import LANGUAGES, eventually, free_port, program
 from support.servers import fixture_server
 from support.wire import LEGACY, MODERN, HttpPeer, refusal_of, retry, text_of
 from test_any_replica import NAME, TASKS, via
@@ -60,10 +60,32 @@ def test_without_the_store_plain_calls_go_on_the_rest_fail_clearly_and_all_recov
     assert text_of(HttpPeer(server.url, LEGACY).open().call("add", a=1, b=2)) == "3"
 
 
+def test_after_a_failover_it_leaves_the_old_primary_for_the_new_one(closing, tmp_path, key):
+    # Replication writes a dump.
+    arguments = ["--port", "{port}", "--dir", tmp_path]
+    old = closing(Redis(*arguments))
+    server, port, moved = closing(wait_ready(fixture_server("c", store=old.url))), old.port, free_port()
+    # The old one keeps its connections, and the address comes to mean another.
+    assert old.ask("CONFIG", "SET", "port", str(moved)) == "OK"
+    old.port = moved
+    closing(Redis(*arguments, port=port))
+    assert old.ask("REPLICAOF", "127.0.0.1", str(port)) == "OK"
+    eventually(lambda: "result" in HttpPeer(server.url).call("count_limited", key=key), "a write to succeed")
+
+
+def test_a_sessions_subscriptions_last_as_long_as_the_session(redis, fleet, closing):
+    peer = closing(HttpPeer(fleet["c"].url, LEGACY).open())
+    peer.request("resources/subscribe", {"uri": "fixture://text"})
+    subscriptions = f"ferrule:1:subscriptions:{peer.session}"
+    assert redis.ask("EXPIRE", subscriptions, "60") == 1
+    peer.request("ping")
+    assert redis.ask("TTL", subscriptions) > 60
+
+
 def test_tls_and_a_password_work_and_the_password_is_never_shown(closing, tmp_path, key):
     certificate, private = tmp_path / "certificate.pem", tmp_path / "key.pem"
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=store"
-    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:TRUE"
     command = [program("openssl", "install OpenSSL"), *request.split(), *extensions.split()]
     subprocess.run([*command, "-keyout", private, "-out", certificate], check=True, capture_output=True)
     tls = ["--port", 0, "--tls-port", "{port}", "--tls-cert-file", certificate, "--tls-key-file", private]

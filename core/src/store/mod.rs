@@ -15,6 +15,12 @@ use crate::{Error, Observer, Result, code};
 /// Fields to set or, with no value, to remove.
 pub type Fields = Vec<(String, Option<String>)>;
 
+/// A [`put`](Store::put) or a [`publish`](Store::publish) whose outcome nobody waits for.
+pub enum Write {
+    Put(String, Fields, Duration),
+    Publish(String, String),
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Heard {
     /// The store can be used. Whatever was published since it was lost has been missed.
@@ -44,6 +50,19 @@ pub trait Store: Send + Sync {
 
     /// False if nobody listens on the channel.
     fn publish(&self, channel: String, message: String) -> BoxFuture<'_, Result<bool>>;
+
+    /// Makes the writes in their order, with as few round trips as it can.
+    fn write(&self, writes: Vec<Write>) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async {
+            for write in writes {
+                match write {
+                    Write::Put(key, fields, ttl) => self.put(key, fields, ttl).await?,
+                    Write::Publish(channel, message) => _ = self.publish(channel, message).await?,
+                }
+            }
+            Ok(())
+        })
+    }
 }
 
 pub(crate) fn unreachable(cause: impl std::fmt::Display) -> Error {

@@ -20,13 +20,15 @@ use super::Core;
 use super::seal::Sealer;
 use super::session::Session;
 use crate::protocol::Principal;
-use crate::store::{self, Fields, Heard, Store};
+use crate::store::{self, Fields, Heard, Store, Write};
 use crate::{Json, Observer, Result, random, runtime};
 
 /// The version of every key's and every note's format.
 const FORMAT: u32 = 1;
 /// Writes that may wait for the store. Past this they are dropped, as they would be if it were down.
 const MAX_QUEUED: usize = 100_000;
+/// How many of them share a round trip.
+const BATCH: usize = 128;
 const ALL: &str = "all";
 
 /// What replicas tell each other.
@@ -66,9 +68,8 @@ pub(crate) enum Note {
     },
 }
 
-enum Write {
-    Put(String, Fields, Duration),
-    Publish(String, String),
+enum Queued {
+    Write(Write),
     Flush(oneshot::Sender<()>),
 }
 
@@ -79,7 +80,7 @@ pub(crate) struct Replicas {
     /// `None` until the first attempt to connect has ended.
     connected: watch::Sender<Option<bool>>,
     /// Writes that nobody waits for, in order.
-    queue: mpsc::Sender<Write>,
+    queue: mpsc::Sender<Queued>,
     /// What this replica seals with, unless there are `state_keys`; and other replicas' sealers.
     pub(super) secret: String,
     sealers: Mutex<HashMap<String, Arc<Sealer>>>,
@@ -120,7 +121,7 @@ async fn run(
     store: Arc<dyn Store>,
     channels: Vec<String>,
     mut connected: watch::Receiver<Option<bool>>,
-    mut writes: mpsc::Receiver<Write>,
+    mut queue: mpsc::Receiver<Queued>,
 ) {
     let observer = Observer::new(move |heard| {
         if let Some((core, replicas)) = core.upgrade().and_then(|core| Some((core.clone(), core.replicas()?.clone()))) {
@@ -129,13 +130,20 @@ async fn run(
     });
     let writing = async {
         let _ = connected.wait_for(Option::is_some).await;
-        // What fails here is made up for when the connection is back, or found missing by whoever needs it.
-        while let Some(write) = writes.recv().await {
-            match write {
-                Write::Put(key, fields, ttl) => _ = store.put(key, fields, ttl).await,
-                Write::Publish(channel, message) => _ = store.publish(channel, message).await,
-                Write::Flush(done) => drop(done),
+        let mut batch = Vec::new();
+        while queue.recv_many(&mut batch, BATCH).await > 0 {
+            let (mut writes, mut flushed) = (Vec::new(), Vec::new());
+            for queued in batch.drain(..) {
+                match queued {
+                    Queued::Write(write) => writes.push(write),
+                    Queued::Flush(done) => flushed.push(done),
+                }
             }
+            if !writes.is_empty() {
+                // What fails here is made up for when the connection is back, or found missing by whoever needs it.
+                let _ = store.write(writes).await;
+            }
+            drop(flushed);
         }
     };
     tokio::select! {
@@ -172,7 +180,7 @@ impl Replicas {
     }
 
     pub fn put_later(&self, key: String, fields: Fields, ttl: Duration) {
-        let _ = self.queue.try_send(Write::Put(key, fields, ttl));
+        let _ = self.queue.try_send(Queued::Write(Write::Put(key, fields, ttl)));
     }
 
     fn addressed(&self, to: Option<&str>, note: &Note) -> (String, String) {
@@ -182,7 +190,7 @@ impl Replicas {
     /// Sends a note to one replica or to all the others, after the writes that are queued.
     pub fn tell_later(&self, to: Option<&str>, note: &Note) {
         let (channel, message) = self.addressed(to, note);
-        let _ = self.queue.try_send(Write::Publish(channel, message));
+        let _ = self.queue.try_send(Queued::Write(Write::Publish(channel, message)));
     }
 
     /// False if that replica is not there.
@@ -194,7 +202,7 @@ impl Replicas {
     /// Resolves when everything queued so far has been tried.
     pub async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
-        let _ = self.queue.send(Write::Flush(done)).await;
+        let _ = self.queue.send(Queued::Flush(done)).await;
         let _ = flushed.await;
     }
 

@@ -1,32 +1,28 @@
 //! Legacy sessions across replicas.
 //!
-//! The store has each session's handshake and subscriptions, and a copy of each stream that a client might resume. A
-//! replica makes a local session from them when a request arrives, and tells the others what they must know at once.
+//! The store has each session's handshake and subscriptions. A replica makes a local session from them when a request
+//! arrives, and tells the others what they must know at once.
+
+mod streams;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::streams::mirror;
 use super::Endpoint;
 use super::message::{Head, Reach};
 use super::sessions::HttpSession;
-use super::stream::Stream;
 use crate::protocol::types::{self, LogLevel};
 use crate::protocol::{Principal, headers};
-use crate::server::{Carrier, Handshake, Note, Origin, Replicas, Sink};
+use crate::server::{Carrier, Handshake, Note, Origin, Replicas};
+use crate::store::Write;
 use crate::wire::envelope::{self, Message};
 use crate::wire::json::{self, Json};
-use crate::wire::write;
-use crate::{Error, Observer, Result, code, runtime};
+use crate::{Observer, Result};
 
-/// How long a stream can be resumed on another replica after its last event or sign of life.
-const STREAM_TTL: Duration = Duration::from_secs(600);
-/// How often a stream that another replica is writing is looked at, and how many events are read at once.
-const TAIL: Duration = Duration::from_millis(100);
-const TAIL_EVENTS: u64 = 32;
-/// Events that the store keeps of one stream.
-const KEPT_EVENTS: u64 = 256;
+/// A field of a session's record. Only such a session pays for keeping its subscriptions as long as itself.
+const HAS_SUBSCRIBED: &str = "subscribed";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -97,7 +93,8 @@ fn note(id: &str, event: &Event) -> Note {
 
 fn relayed(head: &Head, principal: Option<&Principal>, body: Json) -> Event {
     // The credentials have been checked here, and do not travel through the store.
-    let headers = json::Object::from(head.headers().as_str(), &["authorization", "cookie"]).end();
+    let headers =
+        json::Object::from(head.headers().as_str(), &["authorization", "proxy-authorization", "cookie"]).end();
     Event::Message { body, principal: principal.cloned(), headers, peer: head.reach.peer }
 }
 
@@ -128,8 +125,7 @@ impl Endpoint {
                 let headers = json::members(headers.as_str())
                     .filter_map(|(name, value)| Some((name.parse().ok()?, json::string(value)?.parse().ok()?)))
                     .collect();
-                let reach =
-                    Arc::new(Reach { path: String::new(), prefix: String::new(), bound: None, peer, secure: false });
+                let reach = Arc::new(Reach { peer, ..Reach::default() });
                 let head = Arc::new(Head {
                     method: http::Method::POST,
                     uri: http::Uri::default(),
@@ -151,8 +147,11 @@ impl Endpoint {
     pub(super) async fn load_session(&self, replicas: &Replicas, head: &Head) -> Result<()> {
         let Some(id) = head.text(headers::SESSION) else { return Ok(()) };
         let (core, sessions) = (&self.core, &self.shared.sessions);
-        let record =
-            replicas.store().await?.get(replicas.key("session", id), Some(core.options.session_timeout)).await?;
+        let (store, ttl) = (replicas.store().await?, core.options.session_timeout);
+        let record = store.get(replicas.key("session", id), Some(ttl)).await?;
+        if record.contains_key(HAS_SUBSCRIBED) {
+            store.put(replicas.key("subscriptions", id), Vec::new(), ttl).await?;
+        }
         let settings = record
             .get("settings")
             .and_then(|text| serde_json::from_str::<(Option<String>, Handshake, Option<LogLevel>)>(text).ok());
@@ -190,9 +189,11 @@ impl Endpoint {
                     .await?;
             }
             Effect::Subscribed { uri, wanted } => {
-                store
-                    .put(replicas.key("subscriptions", id), vec![(uri.clone(), wanted.then(String::new))], ttl)
-                    .await?;
+                let writes = vec![
+                    Write::Put(replicas.key("subscriptions", id), vec![(uri.clone(), wanted.then(String::new))], ttl),
+                    Write::Put(replicas.key("session", id), vec![(HAS_SUBSCRIBED.into(), Some(String::new()))], ttl),
+                ];
+                store.write(writes).await?;
                 replicas.tell(None, &note(id, &Event::Subscribed { uri, wanted })).await?;
             }
             Effect::Relay(bodies) => {
@@ -223,126 +224,4 @@ impl Endpoint {
         let Some(owner) = replicas.foreign_owner(id) else { return Ok(false) };
         replicas.reach(owner, &note(id, &relayed(head, principal, body))).await
     }
-
-    /// Moves the session's own stream here.
-    pub(super) async fn take_over_outlet(
-        &self,
-        replicas: &Arc<Replicas>,
-        session: &HttpSession,
-    ) -> Result<Arc<Stream>> {
-        let stream = session.outlet.renew();
-        mirror(replicas, session, &stream, None);
-        let subscribed = replicas
-            .store()
-            .await?
-            .get(replicas.key("subscriptions", &session.id), Some(self.core.options.session_timeout))
-            .await?;
-        subscribed.into_keys().try_for_each(|uri| self.core.set_subscription(&session.session, uri, true))?;
-        replicas.tell(None, &note(&session.id, &Event::Listening)).await?;
-        Ok(stream)
-    }
-
-    /// The rest of a stream that another replica began. `None` if the store does not have it.
-    pub(super) async fn resume_elsewhere(
-        &self,
-        replicas: &Arc<Replicas>,
-        session: &HttpSession,
-        number: u64,
-        after: u64,
-    ) -> Result<Option<(Arc<Stream>, Option<u64>)>> {
-        let key = stream_key(replicas, session, number);
-        let [owner, request] = replicas
-            .store()
-            .await?
-            .pick(key.clone(), vec!["owner".into(), "request".into()])
-            .await?
-            .try_into()
-            .unwrap_or_default();
-        let (Some(owner), Some(request)) = (owner.clone(), request) else {
-            if owner.is_none() && !Stream::is_outlet(number) {
-                return Ok(None);
-            }
-            // The new stream is live before the old one is read, so that a notification may come twice but is not lost.
-            let stream = self.take_over_outlet(replicas, session).await?;
-            let record = replicas.store().await?.get(key, None).await?;
-            let mut missed: Vec<_> = record
-                .into_iter()
-                .filter_map(|(event, message)| {
-                    Some((event.parse::<u64>().ok().filter(|event| *event > after)?, message))
-                })
-                .collect();
-            missed.sort();
-            missed.into_iter().for_each(|(_, message)| stream.force(message));
-            return Ok(Some((stream, None)));
-        };
-        let stream = Stream::continuing(self.core.options.max_buffered, number, after);
-        let (replicas, copy) = (replicas.clone(), stream.clone());
-        runtime::spawn(async move {
-            if let Err(error) = tail(&replicas, &key, &owner, after, &copy).await {
-                copy.reply(write::error(Some(&request), &error), None, false);
-            }
-        });
-        Ok(Some((stream, None)))
-    }
-}
-
-fn stream_key(replicas: &Replicas, session: &HttpSession, number: u64) -> String {
-    replicas.key("stream", &format!("{}:{number}", session.id))
-}
-
-/// Copies a stream's events to the store from now on. `request` is the id that it answers.
-pub(super) fn mirror(replicas: &Arc<Replicas>, session: &HttpSession, stream: &Stream, request: Option<String>) {
-    let (replicas, key) = (replicas.clone(), stream_key(replicas, session, stream.number.unwrap_or_default()));
-    replicas.put_later(
-        key.clone(),
-        vec![("owner".into(), Some(replicas.id.clone())), ("request".into(), request)],
-        STREAM_TTL,
-    );
-    stream.mirror(Box::new(move |event, message| {
-        let fields = match message {
-            Some(message) => vec![
-                (event.to_string(), Some(message.to_owned())),
-                (event.saturating_sub(KEPT_EVENTS).to_string(), None),
-                ("last".into(), Some(event.to_string())),
-            ],
-            None => vec![("ended".into(), Some(String::new()))],
-        };
-        replicas.put_later(key.clone(), fields, STREAM_TTL);
-    }));
-}
-
-/// Follows a stream in the store into `copy`, until it ends or the client goes.
-async fn tail(replicas: &Replicas, key: &str, owner: &str, mut after: u64, copy: &Arc<Stream>) -> Result<()> {
-    let mut alive = true;
-    while Arc::strong_count(copy) > 1 {
-        let fields = ["ended".into(), "last".into()]
-            .into_iter()
-            .chain((1..=TAIL_EVENTS).map(|step| after.saturating_add(step).to_string()));
-        let mut values = replicas.store().await?.pick(key.to_owned(), fields.collect()).await?.into_iter();
-        let (ended, last) = (
-            values.next().flatten().is_some(),
-            values.next().flatten().and_then(|last| last.parse().ok()).unwrap_or(0_u64),
-        );
-        // An event that is no longer kept is skipped, but keeps its number.
-        for message in values.take(last.saturating_sub(after) as usize) {
-            after += 1;
-            copy.force(message.unwrap_or_default());
-        }
-        match (after >= last, ended, alive) {
-            (false, ..) => {}
-            (true, true, _) => break,
-            (true, false, false) => {
-                return Err(Error::rpc(
-                    code::INTERNAL_ERROR,
-                    "The replica that was running this call is gone; the call may have run",
-                ));
-            }
-            (true, false, true) => {
-                runtime::sleep(TAIL).await;
-                alive = replicas.reach(owner, &Note::Ping { exchange: 0 }).await?;
-            }
-        }
-    }
-    copy.abandon();
-    Ok(())
 }
