@@ -41,6 +41,43 @@ pub fn messages(messages: &str, revision: Revision) -> Cow<'_, str> {
     }
 }
 
+/// A form's params before 2025-11-25, which has no modes and gives the titles of choices in a list of their own.
+pub fn form(params: &str) -> Json {
+    let schema = json::member(params, "requestedSchema").map(|schema| {
+        let fields = json::member(schema, "properties").map(|fields| {
+            json::members(fields).fold(Object::new(), |all, (name, one)| all.raw(&name, &field(one))).end()
+        });
+        Object::from(schema, &["properties"]).maybe_raw("properties", fields.as_ref().map(Json::as_str)).end()
+    });
+    let rest = Object::from(params, &["mode", "requestedSchema"]);
+    rest.maybe_raw("requestedSchema", schema.as_ref().map(Json::as_str)).end()
+}
+
+fn field(field: &str) -> Cow<'_, str> {
+    let choice = |one| {
+        let [value, title] = json::pick(one, ["const", "title"]);
+        Some((value?, title.or(value)?))
+    };
+    let choices = json::member(field, "oneOf").and_then(|all| json::elements(all).map(choice).collect());
+    let Some((values, titles)): Option<(Vec<_>, Vec<_>)> = choices else { return field.into() };
+    let rest = Object::from(field, &["oneOf", "enum", "enumNames"]);
+    rest.raw("enum", json::array(values).as_str())
+        .raw("enumNames", json::array(titles).as_str())
+        .end()
+        .into_string()
+        .into()
+}
+
+/// A sampling request's params before 2025-11-25, where a message holds one block.
+pub fn sampling(params: &str, revision: Revision) -> Json {
+    let split = json::elements(json::member(params, "messages").unwrap_or_default()).flat_map(|message| {
+        let content = json::member(message, "content").unwrap_or("null");
+        let blocks = json::elements(content).chain((!content.starts_with('[')).then_some(content));
+        blocks.map(move |one| Object::from(message, &["content"]).raw("content", &block(one, revision)).end())
+    });
+    Object::from(params, &["messages"]).raw("messages", json::array(split).as_str()).end()
+}
+
 /// A tool's definition. Before 2026-07-28 an output schema describes an object, and before 2025-06-18 there is none.
 pub fn tool(definition: &str, revision: Revision) -> Cow<'_, str> {
     let output = if revision.is_modern() { None } else { json::member(definition, "outputSchema") };

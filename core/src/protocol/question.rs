@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Revision;
 use super::schema::Schema;
+use super::{Revision, downgrade};
 use crate::wire::json::{self, Json, Object};
 use crate::{Error, Result, code};
 
@@ -48,6 +48,12 @@ fn form_schema(text: &str) -> Rc<Schema> {
     })
 }
 
+fn has_scheme(url: &str) -> bool {
+    let is_scheme = |text: &str| text.bytes().all(|it| it.is_ascii_alphanumeric() || b"+-.".contains(&it));
+    url.starts_with(|it: char| it.is_ascii_alphabetic())
+        && url.split_once(':').is_some_and(|(scheme, _)| is_scheme(scheme))
+}
+
 impl Question {
     /// A form with the fields of `schema`.
     pub fn form(message: &str, schema: &Json) -> Self {
@@ -72,6 +78,10 @@ impl Question {
         Self { method: ROOTS.into(), params: Json::empty_object() }
     }
 
+    pub(crate) fn to_json(&self) -> Json {
+        Object::new().text("method", &self.method).raw("params", self.params.as_str()).end()
+    }
+
     fn is_url(&self) -> bool {
         json::member(self.params.as_str(), "mode") == Some("\"url\"")
     }
@@ -80,6 +90,12 @@ impl Question {
     pub fn check_askable(&self, capabilities: &str) -> Result<()> {
         if !self.params.as_str().starts_with('{') {
             return Err(Error::invalid("a question's params must be an object"));
+        }
+        if self.method == ELICIT
+            && self.is_url()
+            && !json::text_of(self.params.as_str(), "url").is_some_and(|url| has_scheme(&url))
+        {
+            return Err(Error::invalid("a page for the user needs a whole URL, such as https://example.com/connect"));
         }
         let has = |path| json::pointer(capabilities, path).is_some_and(|value| value != "null");
         let (able, what, required) = match self.method.as_str() {
@@ -106,7 +122,8 @@ impl Question {
             ELICIT if self.is_url() && json::member(self.params.as_str(), "elicitationId").is_none() => {
                 Object::from(self.params.as_str(), &[]).text("elicitationId", id).end()
             }
-            ELICIT if revision < Revision::V2025_11_25 => Object::from(self.params.as_str(), &["mode"]).end(),
+            ELICIT if revision < Revision::V2025_11_25 => downgrade::form(self.params.as_str()),
+            SAMPLE if revision < Revision::V2025_11_25 => downgrade::sampling(self.params.as_str(), revision),
             _ => self.params.clone(),
         }
     }
