@@ -58,7 +58,8 @@ async def main(vendor: str, model: str, task: str) -> None:
 
     async def answer(question: Any) -> dict[str, Any]:
         """The to-do server asks before it deletes."""
-        return {"action": "accept", "content": {}} if await user_agrees(question.message) else {"action": "decline"}
+        agreed = await user_agrees(f"{question.meta['ferrule/server']} asks: {question.message}")
+        return {"action": "accept", "content": {}} if agreed else {"action": "decline"}
 
     async with Host.from_config(
         Path(__file__).with_name("mcp.jsonc"),

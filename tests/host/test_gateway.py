@@ -20,7 +20,7 @@ from hosting import (
     write_config,
 )
 from support import eventually
-from support.mock import StdioMock
+from support.mock import HttpMock, StdioMock
 from support.servers import HttpServer, fixture_server
 from support.wire import ACKNOWLEDGED, LEGACY, MODERN, PREFIX, HttpPeer, StdioPeer, refusal_of, text_of
 
@@ -100,6 +100,52 @@ def test_everything_else_crosses_between_the_eras(version, upstream):
         text_of(peer.call("undefine", name="added"))
         eventually(lambda: "added" not in names(peer), "the tool to go")
         assert peer.finish() == 0
+
+
+@pytest.mark.parametrize("version", [LEGACY, MODERN])
+def test_a_tool_that_runs_only_as_a_task_gives_a_plain_result(version):
+    with on_stdio("--", *fixture(**MODERN_ONLY), version=version) as peer:
+        text_of(peer.define("slow", "ask", options={"task": "required"}))
+        eventually(lambda: "slow" in names(peer), "the tool to come")
+        assert text_of(peer.call_answering(ADA, "slow", key="k")) == "Ada"
+
+
+@pytest.mark.parametrize("version", [LEGACY, MODERN])
+def test_the_lists_of_a_server_that_tells_of_no_changes_stay_current(version):
+    def prompts():
+        return [prompt["name"] for prompt in peer.request("prompts/list")["result"]["prompts"]]
+
+    with tools_only(HttpMock()) as server:
+        server.automatic["prompts/list"] = lambda request: request.reply(server.cacheable(prompts=[{"name": "new"}]))
+        with on_stdio(server.url, version=version) as peer:
+            assert (names(peer), prompts()) == ([], ["new"])
+            server.tools = [{"name": "t", "inputSchema": {"type": "object"}}]
+            server.automatic["prompts/list"] = lambda request: request.reply(server.cacheable(prompts=[]))
+            eventually(lambda: (names(peer), prompts()) == (["t"], []), "the changes to show")
+            call = peer.start_call("t")
+            server.expect().reply_text("ran")
+            assert text_of(peer.wait(call)) == "ran"
+
+
+def test_a_subscription_that_was_made_while_its_server_was_away_begins_later():
+    uri, away = "notes://a", [True]
+
+    def listen(request):
+        if not request["params"]["notifications"].get("resourceSubscriptions"):
+            request.fail(-32601)
+        elif away and away.pop():
+            request.respond(502)
+        else:
+            meta = {"_meta": {PREFIX + "subscriptionId": request["id"]}}
+            request.send(
+                {"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": uri, **meta}}
+            )
+
+    with tools_only(HttpMock()) as server:
+        server.automatic["subscriptions/listen"] = listen
+        with on_stdio(server.url) as peer:
+            subscribe(peer, uri)
+            assert peer.expect("notifications/resources/updated")["params"]["uri"] == uri
 
 
 def test_payloads_pass_byte_for_byte():
@@ -216,6 +262,7 @@ def test_search_mode_serves_two_tools(tmp_path):
         assert names(peer) == ["search_tools", "call_tool"]
         found = peer.call("search_tools", query="add")["result"]["structuredContent"]["tools"][0]
         assert text_of(peer.call("call_tool", name=found["name"], arguments={"a": 1, "b": 2})) == "3"
+        assert "longer than 2000" in refusal_of(peer.call("search_tools", query="add " * 501))
 
 
 def test_a_silent_server_does_not_keep_the_gateway_from_serving_the_others(tmp_path):
@@ -237,7 +284,6 @@ def test_sigterm_lets_a_call_finish_and_leaves_no_process(tmp_path):
 
 
 def test_a_server_mounts_a_host_and_another_server_beside_its_own_tools():
-
     outer, inner = Server("outer"), Server("inner")
 
     @outer.tool

@@ -5,8 +5,10 @@ import re
 
 import pytest
 from ferrule import MCPError, SyncHost, ToolError
-from hosting import LEGACY_ONLY, config, fixture, npm_server, text
+from hosting import LEGACY_ONLY, config, fixture, npm_server, text, tools_only
 from support import eventually
+from support.mock import JSON, HttpMock
+from support.wire import ACKNOWLEDGED
 
 BOTH_ERAS = config(new=fixture(), old=fixture(**LEGACY_ONLY))
 
@@ -84,6 +86,25 @@ def test_a_listener_hears_of_new_tools_and_can_call_them_at_once(host, server, k
         define(host, server, key)
         assert text(host.call_tool(f"{server}__{key}", {"key": key})) == "1"
         assert next(iter(changes)).method == "notifications/tools/list_changed"
+
+
+def test_a_server_that_tells_only_of_its_tools_is_asked_again_for_its_prompts():
+    prompts, acknowledged = [], {"jsonrpc": "2.0", "method": ACKNOWLEDGED, "params": {"notifications": {}}}
+    with tools_only(HttpMock()) as server:
+        server.automatic["subscriptions/listen"] = lambda request: request.send(acknowledged)
+        server.automatic["prompts/list"] = lambda request: request.reply(server.cacheable(prompts=prompts))
+        with SyncHost.from_config(config(a=server.target)) as host:
+            assert host.list_prompts().prompts == []
+            prompts.append({"name": "new"})
+            eventually(lambda: [it.name for it in host.list_prompts().prompts] == ["a__new"], "the prompt to show")
+
+
+def test_a_tool_whose_schema_no_float_can_hold_keeps_its_name_for_a_model():
+    listed = b'{"jsonrpc":"2.0","id":$ID,"result":{"tools":[{"name":"t","inputSchema":{"maximum":1e999}}]}}'
+    with tools_only(HttpMock()) as server:
+        server.automatic["tools/list"] = lambda request: request.respond(200, JSON, request.fill(listed))
+        with SyncHost.from_config(config(a=server.target)) as host:
+            assert [tool["name"] for tool in host.tools_for("anthropic")] == ["a__t"]
 
 
 def test_a_subscription_outlives_a_restart(host, server):

@@ -33,6 +33,7 @@ impl<'a> Audited<'a> {
                 Outcome::Refused
             }
             Err(error) if error.kind() == ErrorKind::Timeout => Outcome::Timeout,
+            Err(error) if error.kind() == ErrorKind::Cancelled => Outcome::Cancelled,
             Err(_) => Outcome::Error,
         };
     }

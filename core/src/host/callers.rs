@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::State;
+use super::common::closed;
 use super::connect::{connect, is_connected};
-use super::upstream::{Upstream, closed};
+use super::upstream::Upstream;
 use crate::client::{Caller, Client};
 use crate::{Delivery, Error, Result, runtime};
 

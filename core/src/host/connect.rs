@@ -10,9 +10,10 @@ use super::upstream::{Source, Upstream};
 use super::{Direction, Entry, Target, Traffic};
 use crate::client::{self, Client, Connector};
 use crate::protocol::Revision;
+use crate::protocol::types::ListKind;
 use crate::transport::Command;
 use crate::wire::json;
-use crate::{Error, ErrorKind, Json, Observer, Result, runtime};
+use crate::{Error, ErrorKind, Hook, Json, Observer, Result, runtime};
 
 /// What a legacy server is told that a gateway's callers can answer. Roots are left out: such a server asks once and
 /// keeps the answer, so one caller's folders would hold for all.
@@ -35,6 +36,10 @@ impl Info {
     pub fn offers(&self, path: &str) -> bool {
         let value = self.capabilities.as_ref().and_then(|all| all.at(path));
         value.is_some_and(|value| !matches!(value.as_str(), "null" | "false"))
+    }
+
+    pub fn has(&self, kind: ListKind) -> bool {
+        self.offers(&format!("/{}", kind.capability()))
     }
 }
 
@@ -77,6 +82,8 @@ impl Upstream {
         options.connect_timeout = self.startup_timeout().saturating_mul(2);
         // The supervisor restarts a shared child, with pauses.
         options.reconnect = !self.is_child() || (!shared && self.common.options.restart);
+        options.on_elicit = options.on_elicit.map(|hook| self.signing(hook));
+        options.on_sample = options.on_sample.map(|hook| self.signing(hook));
         options.on_log = self.common.options.on_log.clone();
         options.on_wire = self.tracer(|(direction, text)| match direction {
             client::Direction::Sent => (Direction::Sent, text),
@@ -103,6 +110,15 @@ impl Upstream {
             Target::Url { .. } => return Err(Error::invalid("a remote server needs a build with the `http` feature")),
         };
         Ok(Client::new(connector, options))
+    }
+
+    /// One callback answers all the servers, and the user must be shown which one asks. A server cannot name another.
+    fn signing(&self, hook: Hook) -> Hook {
+        if self.prefix.is_none() {
+            return hook;
+        }
+        let name = Json::from(serde_json::json!({"_meta": {"ferrule/server": self.name}}));
+        Hook::new(move |params: Json| hook.call(json::merge(params.as_str(), name.as_str())))
     }
 
     fn tracer<T>(&self, read: fn(T) -> (Direction, String)) -> Option<Observer<T>>

@@ -1,16 +1,18 @@
 //! Change notifications of a whole host: its own lists, and resources wherever they live, across restarts.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::Notify;
 
 use super::catalog::with_text;
-use super::upstream::Upstream;
+use super::lists::Version;
+use super::upstream::{Now, Upstream};
 use super::{Host, State};
+use crate::client::Backoff;
 use crate::protocol::types::{ACKNOWLEDGED, Filter, ListKind, Notification, RESOURCE_UPDATED};
 use crate::wire::json::{self, Object};
-use crate::{Json, Observer, Result};
+use crate::{Error, ErrorKind, Json, Observer, Result, runtime};
 
 impl Host {
     /// Tells `on_event` of changes, after an acknowledgement, until the future is dropped or the host closes.
@@ -23,7 +25,7 @@ impl Host {
         let follow = located.iter().zip(uris).zip(&begun).map(|(((server, own), shown), begun)| {
             let (on_event, shown, acknowledged) = (on_event.clone(), shown.clone(), Arc::clone(&acknowledged));
             let updated = Observer::new(move |params: Json| {
-                if std::sync::OnceLock::<()>::get(&acknowledged).is_some() {
+                if OnceLock::<()>::get(&acknowledged).is_some() {
                     let params = with_text(params.as_str(), "uri", &shown);
                     on_event.tell(Notification { method: RESOURCE_UPDATED.into(), params });
                 }
@@ -34,11 +36,11 @@ impl Host {
             join_all(begun.iter().map(|begun| begun.notified())).await;
             let tell = |method: &str, params| on_event.tell(Notification { method: method.into(), params });
             let mut changes = self.0.common.changes.subscribe();
-            let mut known = self.lists(&filter);
+            let mut known = self.versions(&filter);
             tell(ACKNOWLEDGED, Object::new().value("notifications", &filter).end());
             acknowledged.get_or_init(|| ());
             while changes.changed().await.is_ok() {
-                let before = std::mem::replace(&mut known, self.lists(&filter));
+                let before = std::mem::replace(&mut known, self.versions(&filter));
                 let changed = ListKind::ALL.into_iter().filter(|&kind| known[kind as usize] != before[kind as usize]);
                 let mut methods: Vec<_> = changed.map(ListKind::changed).collect();
                 methods.dedup();
@@ -49,12 +51,13 @@ impl Host {
         Ok(())
     }
 
-    fn lists(&self, filter: &Filter) -> [Vec<Json>; 4] {
-        ListKind::ALL.map(|kind| match filter.wants(kind.changed(), "") {
-            true => self.listed(kind).into_iter().map(|it| it.definition).collect(),
-            false => Vec::new(),
-        })
+    fn versions(&self, filter: &Filter) -> [Option<Version>; 4] {
+        ListKind::ALL.map(|kind| filter.wants(kind.changed(), "").then(|| self.version(kind)))
     }
+}
+
+fn may_pass(error: Error) -> bool {
+    matches!(error.kind(), ErrorKind::Connection | ErrorKind::Http | ErrorKind::Timeout)
 }
 
 impl Upstream {
@@ -72,14 +75,19 @@ impl Upstream {
         });
         self.settle().await;
         loop {
-            let life_of = |now: &super::upstream::Now| (now.state == State::Ready).then_some((now.run, now.restarts));
+            let life_of = |now: &Now| (now.state == State::Ready).then_some((now.run, now.restarts));
             let (life, client) = {
                 let now = self.now.borrow();
                 (life_of(&now), now.client.clone())
             };
             let subscribed = async {
                 if let Some(client) = client.filter(|_| life.is_some()) {
-                    let _ = client.listen(filter.clone(), heard.clone()).await;
+                    // A client keeps up only a subscription that has once worked, and a remote server may be away now.
+                    let mut backoff = Backoff::default();
+                    while client.listen(filter.clone(), heard.clone()).await.is_err_and(may_pass) {
+                        begun.notify_one();
+                        runtime::sleep(backoff.next_delay()).await;
+                    }
                 }
                 begun.notify_one();
                 std::future::pending::<()>().await

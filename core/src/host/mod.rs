@@ -22,17 +22,19 @@
 //! # Ok::<(), ferrule::Error>(())
 //! ```
 //!
-//! This file owns the set of servers. `upstream` keeps one alive, `route` finds the one that a request is for, `model`
-//! serves an LLM, and `gateway` serves MCP clients.
+//! This file owns the set of servers. `upstream` and `supervise` keep one alive, `lists` joins what they offer, `route`
+//! finds the one that a request is for, `model` serves an LLM, and `gateway` serves MCP clients.
 
 mod audit;
 mod bridge;
 mod callers;
 mod catalog;
+mod common;
 mod config;
 mod connect;
 mod gateway;
 mod listen;
+mod lists;
 mod model;
 mod names;
 mod options;
@@ -52,12 +54,13 @@ use parking_lot::RwLock;
 use crate::runtime::Generation;
 use crate::{Error, Result};
 pub use bridge::{Api, schema_faults};
+use common::{Common, closed};
 pub use config::{Config, Entry, Scope, ServerConfig, Target, read_json};
 pub use gateway::MountOptions;
 pub use names::{MAX_NAME, is_portable};
 pub use options::{Approval, Direction, HostOptions, State, Status, Traffic};
 pub use policy::{Action, Hints, Policy, Rule};
-use upstream::{Common, Source, Upstream};
+use upstream::{Source, Upstream};
 
 /// Cheap to clone. When the last clone is dropped, the servers are ended without waiting.
 #[derive(Clone)]
@@ -131,7 +134,7 @@ impl Host {
     fn check_open(&self) -> Result<()> {
         self.0.generation.check("host")?;
         match self.0.common.is_closed() {
-            true => Err(upstream::closed("the host")),
+            true => Err(closed("the host")),
             false => Ok(()),
         }
     }
@@ -142,7 +145,7 @@ impl Host {
 
     fn server(&self, name: &str) -> Result<Arc<Upstream>> {
         self.check_open()?;
-        let found = self.servers().into_iter().find(|server| server.name == name);
+        let found = self.0.servers.read().values().find(|server| server.name == name).cloned();
         found.ok_or_else(|| Error::invalid(format!("there is no server {name:?}; status() lists them")))
     }
 

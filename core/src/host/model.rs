@@ -16,7 +16,7 @@ const CONCURRENT_CALLS: usize = 64;
 impl Host {
     /// The value for this API's `tools` parameter. `search` overrides the host's option of that name.
     pub async fn tools_for(&self, api: Api, search: Option<bool>) -> Result<Vec<Value>> {
-        self.gather().await?;
+        self.gather(ListKind::Tools).await?;
         Ok(match search.unwrap_or(self.0.common.options.search) {
             true => bridge::definitions(api, self.search_tools().into_iter()),
             false => bridge::definitions(api, self.listed(ListKind::Tools).iter().map(|tool| tool.item.value())),
@@ -47,7 +47,7 @@ impl Host {
         let mut arguments = call.arguments.clone()?;
         if ![search::SEARCH, search::CALL].contains(&&*call.name) {
             let (_, tool) = self.find(ListKind::Tools, &call.name).await?;
-            arguments = bridge::restore_keys(&tool.value()["inputSchema"], arguments);
+            arguments = bridge::restore_keys(tool.renamed(), arguments);
         }
         self.call_tool(&call.name, arguments, options).await
     }
@@ -78,13 +78,13 @@ impl Host {
     }
 
     pub(super) async fn search(&self, arguments: &Json) -> Result<Json> {
-        let query: Query = arguments.read().map_err(|error| Error::tool(format!("Invalid arguments: {error}")))?;
+        let query = Query::read(arguments)?;
         // A mount has started every server, and does not wait for stragglers.
         if !self.0.common.relays.load(std::sync::atomic::Ordering::Relaxed) {
-            self.gather().await?;
+            self.gather(ListKind::Tools).await?;
         }
         let tools = self.listed(ListKind::Tools);
-        let terms: Vec<_> = tools.iter().map(|tool| (&*tool.key, tool.item.terms(&tool.server.name))).collect();
+        let terms: Vec<_> = tools.iter().map(|tool| (tool.key(), tool.item.terms(&tool.server.name))).collect();
         let found = query.rank(&terms).into_iter().map(|index| {
             let tool = tools[index].item.value();
             json!({"name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"]})

@@ -1,13 +1,12 @@
 //! Finds the server that a name or a URI belongs to, applies the policy, and sends the request there.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 
 use super::audit::Audited;
-use super::catalog::{Claim, Item, key_of, with_text};
+use super::catalog::{Claim, Item, with_text};
 use super::upstream::Upstream;
 use super::{Action, Approval, Host, bridge, names, search};
 use crate::client::CallOptions;
@@ -15,25 +14,7 @@ use crate::protocol::types::ListKind;
 use crate::wire::json::{self, Object};
 use crate::{Delivery, Error, Hook, Json, Result, code};
 
-/// An entry of the host's own lists.
-pub(super) struct Listed {
-    pub server: Arc<Upstream>,
-    pub item: Arc<Item>,
-    pub key: String,
-    pub definition: Json,
-}
-
 impl Host {
-    /// One list of all the servers. Lazy ones are started for it, and failed ones add nothing.
-    pub async fn list(&self, kind: ListKind) -> Result<Json> {
-        self.gather().await?;
-        let definitions = match kind == ListKind::Tools && self.0.common.options.search {
-            true => self.search_tools().map(Json::from).into(),
-            false => self.listed(kind).into_iter().map(|it| it.definition).collect::<Vec<_>>(),
-        };
-        Ok(Object::new().raw(kind.member(), json::array(definitions).as_str()).end())
-    }
-
     /// The definition of one tool. Only its server is started for it.
     pub async fn tool(&self, name: &str) -> Result<Json> {
         Ok(self.find(ListKind::Tools, name).await?.1.definition.clone())
@@ -87,32 +68,6 @@ impl Host {
         Ok((server, with_text(object, key, &own)))
     }
 
-    /// Waits until every server has listed what it offers, or has failed.
-    pub(super) async fn gather(&self) -> Result<()> {
-        self.check_open()?;
-        join_all(self.servers().iter().map(Upstream::settle_lists)).await;
-        self.check_open()
-    }
-
-    pub(super) fn listed(&self, kind: ListKind) -> Vec<Listed> {
-        let mut all = Vec::new();
-        for server in self.servers() {
-            let catalog = server.offered();
-            for (key, item) in catalog.get(kind).iter().filter(|(_, item)| item.action != Action::Deny) {
-                let (key, definition) = (key.clone(), item.definition.clone());
-                all.push(Listed { server: server.clone(), item: item.clone(), key, definition });
-            }
-        }
-        let mut holders = HashMap::<_, usize>::new();
-        all.iter().for_each(|it| *holders.entry(it.key.clone()).or_default() += 1);
-        // Only a URI can be listed twice.
-        for entry in all.iter_mut().filter(|it| holders[&it.key] > 1) {
-            entry.key = entry.server.qualified_uri(&entry.key);
-            entry.definition = with_text(entry.definition.as_str(), key_of(kind), &entry.key);
-        }
-        all
-    }
-
     pub(super) async fn find(&self, kind: ListKind, name: &str) -> Result<(Arc<Upstream>, Arc<Item>)> {
         self.check_open()?;
         let server = {
@@ -128,7 +83,7 @@ impl Host {
         let own_name = name.split_once(names::SEPARATOR).map_or(name, |(_, own)| own);
         let meant = self.listed(kind).into_iter().find(|it| it.item.own == own_name);
         let hint = match meant {
-            Some(meant) => format!("; did you mean {:?}?", meant.key),
+            Some(meant) => format!("; did you mean {:?}?", meant.key()),
             None if own_name == name && !self.0.servers.read().contains_key("") => {
                 format!("; a name is <server>__<{noun}>")
             }
@@ -148,17 +103,12 @@ impl Host {
         if let Some(named) = named {
             return Ok(named);
         }
-        let is_known = self.servers().iter().any(|server| server.catalog().claim(uri) >= Some(Claim::Template));
-        if !is_known {
+        let mut holders = self.holders(uri, &[Claim::Listed, Claim::Template]);
+        if holders.is_empty() {
             join_all(self.servers().iter().map(Upstream::settle)).await;
+            holders = self.holders(uri, &[Claim::Listed, Claim::Template, Claim::Scheme]);
         }
-        // A server that is down still counts, or its URIs would quietly pass to another.
-        let servers = self.servers();
-        let claims: Vec<_> = servers.iter().filter_map(|server| Some((server.catalog().claim(uri)?, server))).collect();
-        let best = claims.iter().map(|(claim, _)| claim).max();
-        let holders: Vec<_> =
-            claims.iter().filter(|(claim, _)| Some(claim) == best).map(|(_, server)| *server).collect();
-        let message = match holders[..] {
+        let message = match &holders[..] {
             [only] => return Ok((only.clone(), uri.to_owned())),
             [] => format!("No server has the resource {uri:?}; to ask one anyway, read ferrule://<server>/{uri}"),
             _ => {
@@ -168,6 +118,14 @@ impl Host {
         };
         let data = Object::new().text("uri", uri).end();
         Err(Error::invalid_params(message).with_data(data).with_delivery(Delivery::NotSent))
+    }
+
+    /// The servers that make the first of these claims that any makes. One that is down still counts, or its URIs would
+    /// quietly pass to another.
+    fn holders(&self, uri: &str, claims: &[Claim]) -> Vec<Arc<Upstream>> {
+        let servers = self.servers();
+        let making = |&claim| Vec::from_iter(servers.iter().filter(|it| it.catalog().makes(claim, uri)).cloned());
+        claims.iter().map(making).find(|holders| !holders.is_empty()).unwrap_or_default()
     }
 
     /// `approver` is asked only if the host has no approval callback.

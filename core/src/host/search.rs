@@ -16,6 +16,9 @@ pub(super) const CALL: &str = "call_tool";
 const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 25;
 
+/// Each word of a query is looked up in every tool.
+const MAX_QUERY: usize = 2000;
+
 /// A word in a tool's name says more about it than one in its description.
 const NAME_WEIGHT: usize = 3;
 
@@ -85,6 +88,14 @@ impl Terms {
 }
 
 impl Query {
+    pub fn read(arguments: &Json) -> Result<Self> {
+        let query: Self = arguments.read().map_err(|error| Error::tool(format!("Invalid arguments: {error}")))?;
+        match query.query.chars().nth(MAX_QUERY) {
+            None => Ok(query),
+            Some(_) => Err(Error::tool(format!("The query is longer than {MAX_QUERY} characters; give a few words"))),
+        }
+    }
+
     /// The best matches, best first. `tools` are pairs of a name and its terms.
     pub fn rank(&self, tools: &[(&str, &Terms)]) -> Vec<usize> {
         let count = tools.len() as f64;

@@ -174,14 +174,14 @@ impl Supervisor {
         let info = Info::of(client);
         let tells = |kind: ListKind| info.offers(&format!("/{}/listChanged", kind.capability()));
         if ListKind::ALL.into_iter().any(tells) {
-            let (server, tells_changes) = (Arc::downgrade(&self.server), tells(ListKind::Tools));
-            self.update(|now| now.tells_changes = tells_changes);
+            let server = Arc::downgrade(&self.server);
+            self.update(|now| now.mute = ListKind::ALL.map(|kind| info.has(kind) && !tells(kind)));
             let heard = Observer::new(move |_| drop(server.upgrade().inspect(|server| server.mark_stale())));
             if let Err(error) = client.listen(Filter::lists(), heard).await {
                 self.server.common.options.on_log.debug(self.server.blame(error).message());
             }
         }
-        self.update(|now| now.tells_changes = false);
+        self.update(|now| now.mute = ListKind::ALL.map(|kind| info.has(kind)));
         self.server.mark_stale();
         std::future::pending().await
     }
@@ -191,7 +191,7 @@ impl Supervisor {
         let (wanted, mut catalog) = (self.server.now.borrow().wanted, self.server.catalog());
         let info = Info::of(client);
         let one = async |kind: ListKind| {
-            if !info.offers(&format!("/{}", kind.capability())) {
+            if !info.has(kind) {
                 return Ok(Json::empty_object());
             }
             let limit = self.server.startup_timeout();

@@ -10,65 +10,16 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::callers::{Callers, Lease};
-use super::catalog::{Catalog, Item};
+use super::catalog::{Catalog, Item, Items};
+use super::common::{Common, closed};
 use super::connect::{Info, is_connected};
-use super::{Entry, HostOptions, ServerConfig, State, Status, Target, names};
-use crate::audit::Audit;
+use super::{Entry, ServerConfig, State, Status, Target, names};
 use crate::client::{Caller, Client};
 use crate::protocol::types::ListKind;
 use crate::{Delivery, Error, ErrorKind, Json, Result, runtime};
 
 /// How long a list waits for a server to list again, before it makes do with what is known.
 const RELIST_PATIENCE: Duration = Duration::from_secs(2);
-
-/// What all the servers of a host share.
-pub(super) struct Common {
-    pub options: HostOptions,
-    pub audit: Option<Audit>,
-    /// Touched when a server's state or lists change.
-    pub changes: watch::Sender<()>,
-    /// Set once the host is mounted, since its servers' questions then have somebody to go to.
-    pub relays: AtomicBool,
-    closed: watch::Sender<bool>,
-}
-
-pub(super) fn closed(what: impl Display) -> Error {
-    Error::new(ErrorKind::Closed, format!("{what} is closed")).with_delivery(Delivery::NotSent)
-}
-
-impl Common {
-    pub fn new(options: HostOptions) -> Result<Self> {
-        let open = |target| Audit::open(target, options.audit_arguments, options.on_log.clone());
-        let audit = options.audit.as_ref().map(open).transpose()?;
-        Ok(Self {
-            options,
-            audit,
-            changes: Default::default(),
-            relays: false.into(),
-            closed: watch::Sender::new(false),
-        })
-    }
-
-    pub fn announce(&self) {
-        self.changes.send_replace(());
-    }
-
-    pub fn is_closed(&self) -> bool {
-        *self.closed.borrow()
-    }
-
-    pub fn close(&self) {
-        self.closed.send_replace(true);
-    }
-
-    pub async fn until_closed<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let mut is_closed = self.closed.subscribe();
-        tokio::select! {
-            output = work => Ok(output),
-            _ = is_closed.wait_for(|it| *it) => Err(closed("the host")),
-        }
-    }
-}
 
 pub(super) enum Source {
     Entry(Entry),
@@ -96,8 +47,8 @@ pub(super) struct Now {
     /// Whether that client said that it takes questions for a gateway's callers.
     pub relays: bool,
     pub catalog: Catalog,
-    /// Whether the server tells of changes to its tools.
-    pub tells_changes: bool,
+    /// For each list, whether the server has it and does not tell of changes to it.
+    pub mute: [bool; 4],
     /// The lists are up to date when `listed` has caught up with `wanted`.
     pub wanted: u64,
     pub listed: u64,
@@ -127,7 +78,7 @@ impl Upstream {
             client: None,
             relays: false,
             catalog: Catalog::default(),
-            tells_changes: false,
+            mute: [false; 4],
             wanted: 0,
             listed: 0,
             stale_since: Instant::now(),
@@ -202,9 +153,9 @@ impl Upstream {
     }
 
     /// What can be used now, or after a short wait.
-    pub fn offered(&self) -> Catalog {
+    pub fn offered(&self, kind: ListKind) -> Option<Arc<Items>> {
         let now = self.now.borrow();
-        if matches!(now.state, State::Failed | State::Closed) { Catalog::default() } else { now.catalog.clone() }
+        (!matches!(now.state, State::Failed | State::Closed)).then(|| now.catalog.get(kind).clone())
     }
 
     pub fn state(&self) -> State {
@@ -227,7 +178,7 @@ impl Upstream {
             },
             era: protocol_version.map(|version| version.era()),
             protocol_version,
-            tools: self.offered().get(ListKind::Tools).len(),
+            tools: self.offered(ListKind::Tools).map_or(0, |tools| tools.len()),
             restarts,
             pid: info.and_then(|info| info.pid),
             exit_status: failure.as_ref().and_then(|failure| failure.exit_status),
@@ -246,10 +197,15 @@ impl Upstream {
         self.wait_until(|now| !matches!(now.state, State::Idle | State::Starting)).await;
     }
 
-    /// The same, and also waits a little for lists that may have changed.
-    pub async fn settle_lists(self: &Arc<Self>) {
-        let is_mute = { self.state() == State::Ready && !self.now.borrow().tells_changes };
-        if is_mute {
+    /// Whether only asking again can show that this list has changed.
+    pub fn is_mute(&self, kind: ListKind) -> bool {
+        let now = self.now.borrow();
+        now.state == State::Ready && now.mute[kind as usize]
+    }
+
+    /// Settles it, and also waits a little for a list that may have changed.
+    pub async fn settle_list(self: &Arc<Self>, kind: ListKind) {
+        if self.is_mute(kind) {
             self.mark_stale();
         }
         self.settle().await;

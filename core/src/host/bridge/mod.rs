@@ -13,8 +13,8 @@ use crate::Error;
 pub(super) use calls::{ToolCall, arguments, read_calls};
 pub(super) use results::{Outcome, messages};
 use schema::portable_schema;
-pub(super) use schema::restore_keys;
 pub use schema::schema_faults;
+pub(super) use schema::{Renamed, renamed_keys, restore_keys};
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq)]
 pub enum Api {

@@ -41,7 +41,7 @@ impl Outcome {
             Ok(result) => result,
             Err(error) => return Self::failure(format!("The tool ran, but its result cannot be read: {error}")),
         };
-        let blocks = result.content.iter().flatten().filter(|block| is_for_model(block));
+        let blocks = result.content.into_iter().flatten().filter(is_for_model);
         let mut parts: Vec<_> = blocks.map(|block| Part::read(api, block)).collect();
         parts.retain(|part| part.text().is_none_or(|text| !text.trim().is_empty()));
         // A server should repeat its structured result as text, so that is sent only where there is none.
@@ -77,23 +77,27 @@ fn is_for_model(block: &Value) -> bool {
 }
 
 impl Part {
-    fn read(api: Api, block: &Value) -> Self {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let media = |holder: &Value, key: &str| {
-            let mime = text(&holder["mimeType"]).to_ascii_lowercase().replace("image/jpg", "image/jpeg");
+    fn read(api: Api, mut block: Value) -> Self {
+        let take = |holder: &mut Value, key: &str| match holder.get_mut(key) {
+            Some(Value::String(text)) => std::mem::take(text),
+            _ => String::new(),
+        };
+        let media = |holder: &mut Value, key: &str| {
+            let mime = take(holder, "mimeType").to_ascii_lowercase().replace("image/jpg", "image/jpeg");
             let carried = matches!(&*mime, "image/png" | "image/jpeg" | "image/webp" | PDF)
                 || (mime == "image/gif" && api != Api::Gemini);
-            match text(&holder[key]) {
+            match take(holder, key) {
                 data if carried && !data.is_empty() => Self::Media { mime, data },
                 _ => Self::Text(format!("[The tool returned {mime:?} data, which cannot be shown here.]")),
             }
         };
-        let resource = &block["resource"];
         match block["type"].as_str() {
-            Some("text") => Self::Text(text(&block["text"])),
-            Some("image" | "audio") => media(block, "data"),
-            Some("resource") if resource["blob"].is_string() => media(resource, "blob"),
-            Some("resource") => Self::Text(format!("{}:\n{}", text(&resource["uri"]), text(&resource["text"]))),
+            Some("text") => Self::Text(take(&mut block, "text")),
+            Some("image" | "audio") => media(&mut block, "data"),
+            Some("resource") => match &mut block["resource"] {
+                resource if resource["blob"].is_string() => media(resource, "blob"),
+                resource => Self::Text(format!("{}:\n{}", take(resource, "uri"), take(resource, "text"))),
+            },
             _ => Self::Text(block.to_string()),
         }
     }
@@ -110,11 +114,17 @@ pub(in crate::host) fn messages(api: Api, results: &[(ToolCall, Outcome)]) -> Ve
     };
     match api {
         _ if results.is_empty() => Vec::new(),
-        Api::Anthropic => vec![json!({"role": "user", "content": each(anthropic)})],
+        Api::Anthropic => vec![with(json!({"role": "user"}), "content", each(anthropic))],
         Api::OpenAi => each(openai).into_iter().chain(openai_media(results)).collect(),
         Api::OpenAiResponses => each(openai_responses),
-        Api::Gemini => vec![json!({"role": "user", "parts": each(gemini)})],
+        Api::Gemini => vec![with(json!({"role": "user"}), "parts", each(gemini))],
     }
+}
+
+/// `json!` copies each value that it is given, and a result may be many megabytes.
+fn with(mut object: Value, key: &str, value: impl Into<Value>) -> Value {
+    object[key] = value.into();
+    object
 }
 
 fn anthropic(call: &ToolCall, outcome: &Outcome) -> Value {
@@ -132,7 +142,7 @@ fn anthropic(call: &ToolCall, outcome: &Outcome) -> Value {
     if content.is_empty() {
         content.push(json!({"type": "text", "text": "The tool failed."}));
     }
-    json!({"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": outcome.failed})
+    with(json!({"type": "tool_result", "tool_use_id": call.id, "is_error": outcome.failed}), "content", content)
 }
 
 fn data_url(mime: &str, data: &str) -> String {
@@ -144,7 +154,7 @@ fn openai(call: &ToolCall, outcome: &Outcome) -> Value {
     if outcome.media().next().is_some() {
         text = format!("{text}\n[This call's files follow in the next user message.]").trim_start().to_owned();
     }
-    json!({"role": "tool", "tool_call_id": call.id, "content": text})
+    with(json!({"role": "tool", "tool_call_id": call.id}), "content", text)
 }
 
 /// A tool message holds only text, so pictures follow all of them in one user message.
@@ -160,7 +170,7 @@ fn openai_media(results: &[(ToolCall, Outcome)]) -> Option<Value> {
             });
         }
     }
-    (!content.is_empty()).then(|| json!({"role": "user", "content": content}))
+    (!content.is_empty()).then(|| with(json!({"role": "user"}), "content", content))
 }
 
 fn openai_responses(call: &ToolCall, outcome: &Outcome) -> Value {
@@ -176,7 +186,7 @@ fn openai_responses(call: &ToolCall, outcome: &Outcome) -> Value {
             text.into_iter().chain(media).collect::<Value>()
         }
     };
-    json!({"type": "function_call_output", "call_id": call.id, "output": output})
+    with(json!({"type": "function_call_output", "call_id": call.id}), "output", output)
 }
 
 fn gemini(call: &ToolCall, outcome: &Outcome) -> Value {
@@ -189,5 +199,5 @@ fn gemini(call: &ToolCall, outcome: &Outcome) -> Value {
         let blobs = outcome.media().map(|(mime, data)| json!({"inlineData": {"mimeType": mime, "data": data}}));
         response["parts"] = blobs.collect();
     }
-    json!({"functionResponse": response})
+    with(json!({}), "functionResponse", response)
 }

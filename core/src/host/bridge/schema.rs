@@ -3,8 +3,8 @@
 //! The rewritten form may accept more than the original. The server still checks the arguments.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
-use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::Json;
@@ -112,11 +112,16 @@ fn portable_key(key: &str) -> String {
     }
 }
 
-/// Gives the parameters that `portable_schema` renamed their own names back.
-pub(in crate::host) fn restore_keys(schema: &Value, arguments: Json) -> Json {
+/// The parameters that `portable_schema` renames, from the new name to their own.
+pub(in crate::host) type Renamed = HashMap<String, String>;
+
+pub(in crate::host) fn renamed_keys(schema: &Value) -> Renamed {
     let root = flattened(schema);
     let keys = root["properties"].as_object().into_iter().flat_map(Map::keys);
-    let renamed: IndexMap<_, _> = keys.map(|key| (portable_key(key), key)).filter(|(new, old)| new != *old).collect();
+    keys.map(|key| (portable_key(key), key.clone())).filter(|(new, old)| new != old).collect()
+}
+
+pub(in crate::host) fn restore_keys(renamed: &Renamed, arguments: Json) -> Json {
     if renamed.is_empty() {
         return arguments;
     }
@@ -188,6 +193,9 @@ mod tests {
         let schema = json!({"type": "object", "properties": {"$top": {}}, "required": ["$top"]});
         let key = &portable_schema(&schema)["required"][0];
         let arguments = Json::parse(&format!("{{{key}:123456789012345678901234567890}}")).unwrap();
-        assert_eq!(restore_keys(&schema, arguments).as_str(), r#"{"$top":123456789012345678901234567890}"#);
+        assert_eq!(
+            restore_keys(&renamed_keys(&schema), arguments).as_str(),
+            r#"{"$top":123456789012345678901234567890}"#
+        );
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::client::CallOptions;
 use crate::host::catalog::with_text;
 use crate::host::{Approval, Host};
+use crate::protocol::TASKS_EXTENSION;
 use crate::protocol::types::Progress;
 use crate::server::{Call, Handler, Reply};
 use crate::wire::json::{self, Object};
@@ -12,9 +13,9 @@ use crate::{Error, ErrorKind, Hook, Json, Observer, Result, code, runtime};
 
 #[derive(Clone)]
 pub(super) struct Forward {
-    pub host: Host,
+    host: Host,
     /// The host's name for the tool, prompt or template.
-    pub name: Arc<str>,
+    name: Arc<str>,
 }
 
 impl Handler for Forward {
@@ -43,6 +44,10 @@ fn is_passer_by(call: &Call) -> bool {
 }
 
 impl Forward {
+    pub fn new(host: &Host, name: &str) -> Self {
+        Self { host: host.clone(), name: name.into() }
+    }
+
     async fn send(&self, call: &Call) -> Result<Json> {
         let (options, method) = (options_for(call), call.method());
         let params = match method {
@@ -94,12 +99,16 @@ fn options_for(call: &Call) -> CallOptions {
     let report = move |it: Progress| reporter.progress(it.progress, it.total, it.message.as_deref());
     CallOptions {
         caller: Some(call.caller().into()),
-        // Extensions stay behind: the gateway could not speak them for the caller.
-        capabilities: Some(only(call.client_capabilities(), |key| matches!(key, "elicitation" | "sampling" | "roots"))),
+        // The caller's extensions stay behind, since the gateway could not speak them. Tasks it awaits by itself.
+        capabilities: Some(
+            only(call.client_capabilities(), |key| matches!(key, "elicitation" | "sampling" | "roots"))
+                .raw("extensions", Object::new().raw(TASKS_EXTENSION, "{}").end().as_str())
+                .end(),
+        ),
         // Trace context and the like go on. What describes this hop does not.
         meta: call
             .meta()
-            .map(|meta| only(meta, |key| key != "progressToken" && !key.starts_with("io.modelcontextprotocol/"))),
+            .map(|meta| only(meta, |key| key != "progressToken" && !key.starts_with("io.modelcontextprotocol/")).end()),
         on_question: Some(Hook::new(move |question| {
             let asker = asker.clone();
             async move { asker.ask_one(None, question).await }
@@ -118,9 +127,6 @@ fn options_for(call: &Call) -> CallOptions {
     }
 }
 
-fn only(object: &str, keep: impl Fn(&str) -> bool) -> Json {
-    json::members(object)
-        .filter(|(key, _)| keep(key))
-        .fold(Object::new(), |out, (key, value)| out.raw(&key, value))
-        .end()
+fn only(object: &str, keep: impl Fn(&str) -> bool) -> Object {
+    json::members(object).filter(|(key, _)| keep(key)).fold(Object::new(), |out, (key, value)| out.raw(&key, value))
 }

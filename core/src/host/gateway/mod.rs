@@ -1,34 +1,28 @@
-//! Mounts a host in a server: keeps the server's catalog and subscriptions in step with the host's.
+//! Mounts a host in a server. `lists` and `subscriptions` keep the server in step with it, and `forward` runs the calls.
 //!
 //! Translating between eras needs no code here. The server speaks each caller's revision, and each client its server's.
 
 mod forward;
+mod lists;
+mod subscriptions;
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use serde::Deserialize;
-use tokio::task::AbortHandle;
 
-use super::catalog::with_text;
 use super::connect::Info;
 use super::upstream::Source;
-use super::{Host, HostOptions, Scope, State, names, search};
+use super::{Host, HostOptions, Scope, State, names};
 use crate::client::Client;
-use crate::protocol::types::ListKind;
-use crate::server::{Completer, Core, Entry, Kind, Server, ServerOptions};
-use crate::wire::json::{self, Object};
-use crate::{Json, Observer, Result, runtime};
-use forward::Forward;
+use crate::server::{Core, Server, ServerOptions};
+use crate::{Result, runtime};
+use lists::Lists;
+use subscriptions::Subscriptions;
 
 /// How long a mount waits for one more server, once some are up. Those that come later are announced as changes.
 const STRAGGLER_PATIENCE: Duration = Duration::from_secs(5);
-
-/// Catches reads of what no server lists, such as the target of a resource link.
-const ANY_URI: &str = "{+forwarded_uri}";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,7 +35,7 @@ impl Server {
     /// Offers all that the host's servers do, until the host is closed. It starts them, the lazy ones too.
     pub async fn mount_host(&self, host: &Host, options: MountOptions) -> Result<()> {
         host.start_relaying().await?;
-        Mount::attach(self, host, options);
+        attach(self, host, options);
         Ok(())
     }
 
@@ -71,7 +65,7 @@ impl Host {
         let told = told.collect::<Vec<_>>().join("\n\n");
         options.instructions = options.instructions.or(Some(told).filter(|text| !text.is_empty()));
         let server = Server::with_options(options)?;
-        Mount::attach(&server, self, MountOptions::default());
+        attach(&server, self, MountOptions::default());
         Ok(server)
     }
 
@@ -101,148 +95,34 @@ impl Host {
     }
 }
 
-struct Mount {
-    server: Weak<Core>,
-    host: Host,
-    prefix: Option<String>,
-    /// For each list, by name in the server: the definition last offered, and whether the server took it.
-    offered: [IndexMap<String, (Json, bool)>; 4],
-    subscriptions: HashMap<String, Subscription>,
-}
+/// The server, held weakly: once its owner drops it, the mount lets go of the host.
+#[derive(Clone)]
+struct Front(Weak<Core>);
 
-struct Subscription(AbortHandle);
-
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-impl Mount {
-    fn attach(server: &Server, host: &Host, options: MountOptions) {
-        let mut mount = Self {
-            server: Arc::downgrade(&server.core),
-            host: host.clone(),
-            prefix: options.prefix.as_deref().map(names::prefix),
-            offered: Default::default(),
-            subscriptions: HashMap::new(),
-        };
-        let (mut changes, (_, mut listeners)) = (host.0.common.changes.subscribe(), server.subscriptions());
-        let fallback = Entry::new(Kind::Resource, Object::new().text("uriTemplate", ANY_URI).end());
-        // Of several mounts the first has it.
-        let has_fallback = server.add(Entry { forwarded: true, unlisted: true, ..fallback }, mount.forward("")).is_ok();
-        mount.update_lists();
-        listeners.mark_changed();
-        runtime::spawn(async move {
-            let common = mount.host.0.common.clone();
-            let follow = async {
-                loop {
-                    tokio::select! {
-                        _ = changes.changed() => mount.update_lists()?,
-                        // This fails once the server is dropped, which lets go of the host.
-                        changed = listeners.changed() => changed.ok()?,
-                    };
-                    mount.update_subscriptions()?;
-                }
-            };
-            let _: Result<Option<()>> = common.until_closed(follow).await;
-            mount.update_lists();
-            mount.server().filter(|_| has_fallback).map(|server| server.remove(Kind::Resource, ANY_URI))
-        });
-    }
-
+impl Front {
     fn server(&self) -> Option<Server> {
-        self.server.upgrade().map(|core| Server { core })
+        self.0.upgrade().map(|core| Server { core })
     }
+}
 
-    fn forward(&self, name: &str) -> Forward {
-        Forward { host: self.host.clone(), name: name.into() }
-    }
-
-    /// The host's names and definitions.
-    fn wanted(&self, kind: ListKind) -> Vec<(String, Json)> {
-        match kind {
-            _ if self.host.0.common.is_closed() => Vec::new(),
-            ListKind::Tools if self.host.0.common.options.search => [search::SEARCH, search::CALL]
-                .map(String::from)
-                .into_iter()
-                .zip(self.host.search_tools().map(Json::from))
-                .collect(),
-            _ => self.host.listed(kind).into_iter().map(|it| (it.key, it.definition)).collect(),
-        }
-    }
-
-    fn update_lists(&mut self) -> Option<()> {
-        let server = self.server()?;
-        for list in ListKind::ALL {
-            let kind = match list {
-                ListKind::Tools => Kind::Tool,
-                ListKind::Prompts => Kind::Prompt,
-                ListKind::Resources | ListKind::Templates => Kind::Resource,
-            };
-            let mut before = std::mem::take(&mut self.offered[list as usize]);
-            for (name, definition) in self.wanted(list) {
-                let (key, definition) = self.as_served(kind, &name, definition);
-                let is_taken = match before.swap_remove(&key) {
-                    Some((known, is_taken)) if known == definition => is_taken,
-                    known => {
-                        let replace = known.is_some_and(|(_, is_taken)| is_taken);
-                        let completes = matches!(list, ListKind::Prompts | ListKind::Templates);
-                        let complete = completes.then(|| Completer(Arc::new(self.forward(&name))));
-                        let entry =
-                            Entry { replace, complete, forwarded: true, ..Entry::new(kind, definition.clone()) };
-                        let added = server.add(entry, self.forward(&name));
-                        if let Err(error) = &added {
-                            server.options().on_log.warning(format!("a mounted server's {key:?} is left out: {error}"));
-                        }
-                        added.is_ok() || replace
-                    }
-                };
-                self.offered[list as usize].insert(key, (definition, is_taken));
+fn attach(server: &Server, host: &Host, options: MountOptions) {
+    let (front, common) = (Front(Arc::downgrade(&server.core)), host.0.common.clone());
+    let (mut changes, (_, mut listeners)) = (common.changes.subscribe(), server.subscriptions());
+    let lists = Lists::new(front.clone(), host.clone(), options.prefix.as_deref().map(names::prefix));
+    let mut subscriptions = Subscriptions::new(front, host.clone());
+    lists.update();
+    listeners.mark_changed();
+    runtime::spawn(async move {
+        let follow = async {
+            loop {
+                tokio::select! {
+                    _ = changes.changed() => lists.update()?,
+                    // This fails once the server is dropped.
+                    changed = listeners.changed() => changed.ok().and_then(|()| subscriptions.update())?,
+                }
             }
-            for (key, _) in before.into_iter().filter(|(_, (_, is_taken))| *is_taken) {
-                server.remove(kind, &key);
-            }
-        }
-        Some(())
-    }
-
-    fn as_served(&self, kind: Kind, name: &str, definition: Json) -> (String, Json) {
-        // The gateway waits for a server's task itself, so its callers must not ask for one.
-        let definition = match json::member(definition.as_str(), "execution") {
-            Some(_) => Object::from(definition.as_str(), &["execution"]).end(),
-            None => definition,
         };
-        match self.prefix.as_ref().filter(|_| kind != Kind::Resource).map(|prefix| names::qualified(prefix, name)) {
-            Some(key) => (key.clone(), with_text(definition.as_str(), "name", &key)),
-            None => (name.to_owned(), definition),
-        }
-    }
-
-    fn update_subscriptions(&mut self) -> Option<()> {
-        let wanted: BTreeSet<_> = self.server()?.subscriptions().0;
-        self.subscriptions.retain(|uri, _| wanted.contains(uri));
-        for uri in wanted {
-            self.subscriptions.entry(uri).or_insert_with_key(|uri| {
-                let (server, host, uri) = (self.server.clone(), self.host.clone(), uri.clone());
-                let task = runtime::spawn(async move {
-                    let mut changes = host.0.common.changes.subscribe();
-                    // The resource may be the server's own, or belong to one that is not up yet.
-                    let (upstream, own) = loop {
-                        match host.locate(&uri).await {
-                            Ok(found) => break found,
-                            Err(_) => changes.changed().await.ok()?,
-                        }
-                    };
-                    let updated = Observer::new(move |_| {
-                        server.upgrade().into_iter().for_each(|core| Server { core }.notify_resource_updated(&uri));
-                    });
-                    upstream.follow(&own, Arc::default(), updated).await;
-                    Some(())
-                });
-                Subscription(task.abort_handle())
-            });
-        }
-        Some(())
-    }
+        let _: Result<Option<()>> = common.until_closed(follow).await;
+        lists.withdraw();
+    });
 }
