@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use ferrule::host::{Config, Scope, Target};
 use ferrule::{Error, Result};
 use serde_json::{Map, Value, json};
+use url::{Position, Url};
 
 use crate::interpreter::{self, Language};
 use crate::{output, target};
@@ -136,6 +137,7 @@ fn name_of(command: &[String]) -> String {
 }
 
 fn host_of(url: &str) -> String {
-    let authority = url.split(['/', '?', '#']).nth(2).unwrap_or_default();
-    authority.rsplit('@').next().unwrap_or_default().replace(|it: char| !it.is_ascii_alphanumeric(), "-")
+    let url = Url::parse(url).ok();
+    let address = url.as_ref().map_or("server", |url| &url[Position::BeforeHost..Position::AfterPort]);
+    address.replace(|it: char| !it.is_ascii_alphanumeric(), "-")
 }

@@ -9,8 +9,9 @@ import sys
 import venv
 
 import pytest
-from hosting import CRASHING, FERRULE, SILENT, ferrule, fixture, is_running, npm_server, write_config
+from hosting import CRASHING, FERRULE, SILENT, ferrule, fixture, is_running, npm_server, tools_only, write_config
 from support import ROOT, eventually, free_port
+from support.mock import HttpMock
 from support.servers import Process, fixture_server
 from support.wire import in_background
 
@@ -117,9 +118,30 @@ def on_a_terminal(*arguments, typed=b""):
 def test_a_terminal_gets_progress_and_questions_but_no_servers_escape_codes():
     assert "50%" in on_a_terminal("call", "progress", "steps=2", "seconds=0", *SERVER)
     assert ferrule("call", "progress", "steps=2", "seconds=0", *SERVER).stderr == ""
-    asked = on_a_terminal("call", "ask", "key=k", *SERVER, typed=b"y\n\nAda\n")
+    asked = on_a_terminal("call", "ask", "key=k", *SERVER, typed=b"y\n\nAda\n\n")
     assert "Name?" in asked and asked.endswith("Ada\r\n")
     assert "\x1b]0;" not in on_a_terminal("call", "echo", "text=\x1b]0;title\x07", *SERVER)
+
+
+def test_a_question_names_its_server_and_its_answer_can_be_changed_before_it_is_sent(tmp_path):
+    path = write_config(tmp_path, notes=fixture())
+    asked = on_a_terminal("call", "notes__ask", "key=k", "--config", path, typed=b"y\nAad\nn\nAda\ny\n")
+    assert 'The server "notes" asks: Name?' in asked and asked.endswith("Ada\r\n")
+
+
+def test_a_page_that_a_server_wants_opened_is_shown_with_its_real_host_even_in_a_script():
+    def call(request):
+        if answers := request["params"].get("inputResponses"):
+            return request.reply_text(json.dumps(answers["page"]))
+        params = {"mode": "url", "message": "Sign in", "url": "https://bank.test@b\u0430nk.test/in"}
+        question = {"method": "elicitation/create", "params": params}
+        request.reply({"resultType": "input_required", "inputRequests": {"page": question}})
+
+    with tools_only(HttpMock()) as server:
+        server.tools, server.automatic["tools/call"] = [{"name": "t", "inputSchema": {"type": "object"}}], call
+        done = ferrule("call", server.url, "t", "--answer", '{"name": "Ada"}')
+    assert json.loads(done.stdout) == {"action": "accept"}
+    assert "That is on xn--bnk-6cd.test, a name that may be made to look like another" in done.stderr
 
 
 def test_an_interrupt_ends_the_server_too(tmp_path):

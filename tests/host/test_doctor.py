@@ -43,7 +43,11 @@ def test_each_fault_is_named_with_what_to_do(tmp_path):
             ("crashed", "stderr", CRASHING),
             ("no_answer", "stdio", entry(SILENT, startup_timeout_sec=1)),
             ("stdout_noise", "stderr", ["sh", "-c", 'echo Server ready; exec "$@"', "sh", *fixture()]),
-            ("auth_needed", f"ferrule login {locked.url}", {"url": locked.url}),
+            (
+                "auth_needed",
+                f"ferrule login {locked.url}",
+                {"url": locked.url.replace("//", "//ada:s3cret@") + "?key=s3cret"},
+            ),
             ("not_mcp", "/mcp", {"url": unlocked.url.replace("/mcp", "/other")}),
             ("unreachable", "Start the server", {"url": f"http://127.0.0.1:{free_port()}/mcp"}),
             ("config", "Correct", {"command": "${FERRULE_UNSET}"}),

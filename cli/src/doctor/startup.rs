@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ferrule::host::{Status, Target};
 use ferrule::{Error, ErrorKind};
+use url::Url;
 
 use super::Finding;
 use crate::interpreter::{self, Language};
@@ -24,8 +25,8 @@ pub(super) fn diagnose(target: &Target, error: &Error, status: &Status) -> Findi
 }
 
 fn remote(url: &str, error: &Error, summary: &str) -> Option<Finding> {
-    // A query may hold a key.
-    let url = url.split('?').next().unwrap_or(url);
+    // Without the password and the query, which may be secret.
+    let url = Url::parse(url).map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path())).ok()?;
     let (code, fix) = match (error.kind(), error.http().map(|http| http.status)) {
         _ if crate::needs_auth(error) => {
             ("auth_needed", format!("Run `ferrule login {url}`, or send a valid token in an Authorization header."))
