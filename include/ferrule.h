@@ -133,7 +133,7 @@ typedef void (*ferrule_done)(void *user_data, ferrule_str result, const ferrule_
 // The object or its lane is closed.
 #define FERRULE_CLOSED 10
 
-// A fault in the library. Free the handle that it came from.
+// A fault in the library. If it broke a server, client or host, that has failed its calls and refuses more: free it.
 #define FERRULE_INTERNAL 11
 
 // A reader found no value at the path.
@@ -299,6 +299,10 @@ ferrule_status ferrule_answer_send(const ferrule_answer *answer, ferrule_str jso
 
 // Fails the question with a JSON-RPC error.
 ferrule_status ferrule_answer_fail(const ferrule_answer *answer, int64_t code, ferrule_str message);
+
+// Whether nobody waits for the answer any more: its call was given up, the server withdrew the question, or it has
+// been answered. A dialog for it can then be closed.
+bool ferrule_answer_is_cancelled(const ferrule_answer *answer);
 
 // Another handle, which the caller owns, to answer after the callback has returned.
 ferrule_answer *ferrule_answer_clone(const ferrule_answer *answer);

@@ -17,7 +17,7 @@ export type Dispatch = (
 export interface NativeBridge {
   drain(dispatch: Dispatch): void;
   server(options: string): Handle;
-  client(target: string, options: string): Handle;
+  client(options: string): Handle;
   inMemory(server: Handle, options: string): Handle;
   host(options: string): Handle;
   maxMessageSize(server: Handle): number;

@@ -5,6 +5,7 @@ import { AsyncResource } from "node:async_hooks";
 import { addon } from "./addon.js";
 import { checked, errorFromJson, FerruleError } from "./errors.js";
 import { encode, type Parse } from "./json.js";
+import type { Question } from "./options.js";
 
 // The same numbers as in src/events.rs.
 const CALL = 0;
@@ -14,6 +15,7 @@ const NOTICE = 3;
 const DONE = 4;
 const FAILED = 5;
 const HTTP = 6;
+const RELEASED = 7;
 
 export const bridge = new addon.Bridge(() => bridge.drain(dispatch));
 
@@ -22,7 +24,14 @@ export interface CallHandler {
   serve(call: number, text: string, ambient: number): void;
 }
 
-type Callback = (input: never) => unknown;
+/** A function among an object's options. */
+export interface Callback {
+  run(input: never, question?: Question): unknown;
+  parse: Parse;
+  /** Whether it asks a person, and so is to be told when the answer is no longer wanted. */
+  asks?: boolean;
+}
+
 type Target = CallHandler | Callback;
 
 // Weak, because a handler usually closes over its own server. Its owner holds it strongly.
@@ -65,13 +74,14 @@ export function operate<T>(
 }
 
 // One listener for each signal, since a signal that is shared by many calls would warn of a leak.
+// It goes with the last call: Node keeps a signal from `AbortSignal.any` while it has a listener.
 const watched = new WeakMap<AbortSignal, Set<number>>();
 
 async function abortable<T>(outcome: Promise<T>, op: number, signal: AbortSignal): Promise<T> {
   const ops = watched.get(signal) ?? new Set();
-  if (!watched.has(signal)) {
+  if (!ops.size) {
     watched.set(signal, ops);
-    signal.addEventListener("abort", cancelWatched, { once: true });
+    signal.addEventListener("abort", cancelWatched);
   }
   ops.add(op);
   try {
@@ -81,6 +91,7 @@ async function abortable<T>(outcome: Promise<T>, op: number, signal: AbortSignal
     throw cancelled && signal.aborted ? signal.reason : error;
   } finally {
     ops.delete(op);
+    if (!ops.size) signal.removeEventListener("abort", cancelWatched);
   }
 }
 
@@ -104,7 +115,7 @@ export function endExchange(op: number): void {
   if (sinks.delete(op)) bridge.cancel(op);
 }
 
-/** Calls whose handler is still at work, each with what to do if the core ends it first. */
+/** Calls and questions that are still at work, each with what to do if the core ends it first. */
 export const running = new Map<number, { abandon(): void }>();
 
 /** The asynchronous contexts that handlers are to run in, by the number given to the core. */
@@ -135,14 +146,18 @@ function dispatch(kind: number, key: number, id: number, text: string, extra: nu
       if (key) sinks.delete(id);
       return sink?.(text, extra as Buffer, key === 1);
     }
+    case RELEASED:
+      return ambients.delete(id);
   }
 }
 
 // An entry can be removed and collected while a call to it waits in the queue. A call that is
 // dropped unfinished fails, so this stand-in only has to let go of it.
-const GONE = Object.assign(() => undefined, {
-  serve: (call: number) => bridge.finish(call, -1, ""),
-});
+const GONE: CallHandler & Callback = {
+  serve: (call) => bridge.finish(call, -1, ""),
+  run: () => undefined,
+  parse: JSON.parse,
+};
 
 function find(key: number): Target {
   return targets.get(key)?.deref() ?? GONE;
@@ -156,21 +171,29 @@ function settle(op: number, ok: boolean, text: string): void {
   else waiter.reject(errorFromJson(text));
 }
 
-async function answer(callback: Callback, id: number, text: string): Promise<void> {
+async function answer({ run, parse, asks }: Callback, id: number, text: string): Promise<void> {
+  const wanted = asks ? new AbortController() : undefined;
+  const abandon = () => wanted?.abort(new FerruleError("cancelled", "the question was withdrawn"));
+  running.set(id, { abandon });
   try {
-    bridge.answer(id, true, encode((await callback(JSON.parse(text) as never)) ?? null));
+    const input = parse(text) as never;
+    const result = await (wanted ? run(input, { signal: wanted.signal }) : run(input));
+    bridge.answer(id, true, encode(result ?? null));
   } catch (error) {
+    if (wanted?.signal.aborted) return;
     if (error instanceof FerruleError) return bridge.answer(id, false, JSON.stringify(error));
     // The message could reach the peer, and messages carry keys and paths.
     console.error("ferrule: a callback threw", error);
     const message = "a callback threw an exception, which was written to stderr";
     bridge.answer(id, false, JSON.stringify({ kind: "internal", message }));
+  } finally {
+    running.delete(id);
   }
 }
 
-async function notify(callback: Callback, text: string): Promise<void> {
+async function notify({ run, parse }: Callback, text: string): Promise<void> {
   try {
-    await callback(JSON.parse(text) as never);
+    await run(parse(text) as never);
   } catch (error) {
     console.error("ferrule: a listener threw", error);
   }

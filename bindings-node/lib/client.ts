@@ -1,9 +1,8 @@
 // The client of one server: how to reach it, and what only a single server can be asked.
 
 import { bridge } from "./bridge.js";
-import { invalid } from "./errors.js";
+import { invalid, MCPError } from "./errors.js";
 import { attachIncident } from "./incidents.js";
-import { encode } from "./json.js";
 import type { CallOptions, ClientOptions, HttpOptions, ProcessOptions } from "./options.js";
 import type {
   CallToolResult,
@@ -15,7 +14,7 @@ import type {
 } from "./protocol.js";
 import type { Server } from "./server.js";
 import { type CallToolParams, Session } from "./session.js";
-import { fromCore, toCore } from "./spelling.js";
+import { fromCore } from "./spelling.js";
 
 /** A command, a URL, or a server in this process. */
 export type Target =
@@ -64,19 +63,15 @@ export class Client extends Session {
   readonly #inProcess: boolean;
 
   private constructor(target: Target, { bigint, ...options }: ClientOptions) {
-    super((kept) => {
-      if (isServer(target)) {
-        kept.push(target);
-        return bridge.inMemory(target.handle, encode(toCore(options, kept)));
-      }
-      const { env, cwd, inheritEnv, onStderr, ...notProcess } = options;
-      const { transport, headers, auth, proxy, caFiles, certFile, keyFile, ...rest } = notProcess;
-      const process = { env, cwd, inheritEnv, onStderr };
-      const http = { transport, headers, auth, proxy, caFiles, certFile, keyFile };
-      const where = toCore({ ...process, ...http, ...targetMembers(target) }, kept);
-      return bridge.client(encode(where), encode(toCore(rest, kept)));
-    }, bigint);
+    super(
+      (encode) =>
+        isServer(target)
+          ? bridge.inMemory(target.handle, encode(options))
+          : bridge.client(encode({ ...options, ...targetMembers(target) })),
+      bigint,
+    );
     this.#inProcess = isServer(target);
+    if (this.#inProcess) this.kept.push(target);
   }
 
   /** Connects, and finds out which revision of the protocol the server speaks. */
@@ -99,7 +94,7 @@ export class Client extends Session {
     const outcome = super.callTool(params, options);
     if (!this.#inProcess) return outcome;
     return outcome.then((result) => {
-      if (result.isError) attachIncident(result, result._meta?.["ferrule/incident"]);
+      if (result.isError) attachIncident(result, result._meta);
       return result;
     });
   }
@@ -112,7 +107,7 @@ export class Client extends Session {
     try {
       return await super.request(method, params, options);
     } catch (error) {
-      if (this.#inProcess && error instanceof Error) attachIncident(error, error.message);
+      if (this.#inProcess && error instanceof MCPError) attachIncident(error, error.data);
       throw error;
     }
   }

@@ -1,9 +1,9 @@
 // What a handler can know about its request, and do while it runs. It is made for every call, so
-// it holds one number and fetches all else on first use.
+// it holds little and fetches all else on first use.
 
 import { bridge, operate } from "./bridge.js";
 import { checked, FerruleError, ToolError } from "./errors.js";
-import { encode } from "./json.js";
+import { encode, type Parse } from "./json.js";
 import type { Principal } from "./options.js";
 import type {
   CreateMessageParams,
@@ -56,17 +56,19 @@ export const OPERATE = Symbol();
 
 export class Context {
   readonly #call: number;
+  readonly #parse: Parse;
   #request: RequestInfo | undefined;
   #controller: AbortController | undefined;
 
   /** @internal */
-  constructor(call: number) {
+  constructor(call: number, parse: Parse) {
     this.#call = call;
+    this.#parse = parse;
   }
 
   /** Everything that is known of the request. Read it before the handler returns. */
   get request(): RequestInfo {
-    this.#request ??= fromCore<RequestInfo>(JSON.parse(this.#command("info", "")));
+    this.#request ??= fromCore<RequestInfo>(this.#parse(this.#command("info", "")) as object);
     return this.#request;
   }
 
@@ -217,9 +219,9 @@ export class Context {
   }
 
   /** @internal */
-  async [OPERATE]<T>(name: string, args: object): Promise<T> {
+  async [OPERATE]<T>(name: string, args: object, parse = this.#parse): Promise<T> {
     try {
-      return await operate<T>(undefined, JSON.parse, undefined, (op) =>
+      return await operate<T>(undefined, parse, undefined, (op) =>
         bridge.callStart(this.#call, name, encode(args), op),
       );
     } catch (error) {

@@ -2,11 +2,10 @@
 
 import { load } from "./addon.js";
 import { bridge } from "./bridge.js";
-import { encode } from "./json.js";
 import type { CallOptions, HostOptions } from "./options.js";
 import type { JsonObject } from "./protocol.js";
 import { Session } from "./session.js";
-import { fromCore, toCore } from "./spelling.js";
+import { fromCore } from "./spelling.js";
 
 export type ModelApi = "anthropic" | "openai" | "openai-responses" | "gemini";
 
@@ -32,7 +31,7 @@ function source(config: string | URL | object): object {
 
 export class Host extends Session {
   private constructor({ bigint, ...options }: HostOptions) {
-    super((kept) => bridge.host(encode(toCore(options, kept))), bigint);
+    super((encode) => bridge.host(encode(options)), bigint);
   }
 
   /** Comes back when each server is up or has failed. One that fails holds up no other. */

@@ -9,12 +9,11 @@ export function keepIncident(id: string, exception: unknown): void {
   if (kept.size > MOST_KEPT) kept.delete(kept.keys().next().value as string);
 }
 
-/** Sets `failure.cause` if `mention` has the id of a kept exception. */
-export function attachIncident(failure: object, mention: unknown): void {
-  if (typeof mention !== "string") return;
-  for (const [id, value] of kept) {
-    if (!mention.includes(id)) continue;
-    kept.delete(id);
-    Object.defineProperty(failure, "cause", { value, configurable: true, writable: true });
-  }
+/** Sets `failure.cause` if `details`, an error's `data` or a result's `_meta`, names a kept one. */
+export function attachIncident(failure: object, details: unknown): void {
+  const id = (details as Record<string, string> | undefined)?.["ferrule/incident"] ?? "";
+  if (!kept.has(id)) return;
+  const value = kept.get(id);
+  kept.delete(id);
+  Object.defineProperty(failure, "cause", { value, configurable: true, writable: true });
 }

@@ -2,7 +2,7 @@
 
 import { command } from "./bridge.js";
 
-export type { CompletionHandler, Middleware, Next, Registration } from "./catalog.js";
+export type { CompletionHandler } from "./catalog.js";
 export { Client, type ConnectionInfo, type Target, type Task } from "./client.js";
 export { audio, image, text } from "./content.js";
 export type { Context, Elicited, QuestionOptions, RequestInfo } from "./context.js";
@@ -18,9 +18,13 @@ export {
   ToolError,
 } from "./errors.js";
 export { Host, type ModelApi, type ServerStatus } from "./host.js";
-export type { FastifyPlugin, FetchHandler, MountOptions, NodeHandler } from "./mount.js";
+export type { Middleware, Next } from "./middleware.js";
+export type { MountOptions } from "./mount/exchange.js";
+export type { FetchHandler } from "./mount/fetch.js";
+export type { FastifyPlugin, NodeHandler } from "./mount/node.js";
 export type * from "./options.js";
 export type * from "./protocol.js";
+export type { Registration } from "./registration.js";
 export { type Infer, type Schema, type StandardSchema, withJsonSchema } from "./schema.js";
 export type { ResourceHandler, RouteRequest, TemplateHandler } from "./server.js";
 export { Server, Server as McpServer } from "./server.js";

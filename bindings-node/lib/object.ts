@@ -5,6 +5,7 @@ import type { Handle } from "./addon.js";
 import { bridge, operate } from "./bridge.js";
 import { checked } from "./errors.js";
 import { encode, type Parse, parserFor } from "./json.js";
+import { toCore } from "./spelling.js";
 
 export class CoreObject {
   /** @internal */
@@ -15,9 +16,13 @@ export class CoreObject {
   readonly kept: unknown[] = [];
 
   /** @internal */
-  constructor(create: (kept: unknown[]) => Handle, bigint: boolean | undefined) {
-    this.handle = checked(() => create(this.kept));
-    this.parse = parserFor(bigint);
+  constructor(
+    create: (encodeOptions: (options: object) => string) => Handle,
+    bigint: boolean | undefined,
+  ) {
+    const parse = parserFor(bigint);
+    this.handle = checked(() => create((options) => encode(toCore(options, this.kept, parse))));
+    this.parse = parse;
     // They would show tokens and internals when the object is printed.
     for (const name of ["handle", "parse", "kept"]) {
       Object.defineProperty(this, name, { enumerable: false });

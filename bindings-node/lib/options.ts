@@ -212,6 +212,11 @@ export interface HttpOptions {
   keyFile?: string;
 }
 
+export interface Question {
+  /** Aborts when the answer is no longer wanted: its call was given up, or the server withdrew it. */
+  signal: AbortSignal;
+}
+
 export interface SessionOptions extends Omit<CommonOptions, "bigint">, WireLimits {
   name?: string;
   version?: string;
@@ -223,9 +228,9 @@ export interface SessionOptions extends Omit<CommonOptions, "bigint">, WireLimit
   maxTimeout?: number;
   connectTimeout?: number;
   probeTimeout?: number;
-  onElicit?: (params: ElicitParams) => Awaitable<ElicitResult>;
-  onSample?: (params: CreateMessageParams) => Awaitable<CreateMessageResult>;
-  onRoots?: () => Awaitable<ListRootsResult>;
+  onElicit?: (params: ElicitParams, question: Question) => Awaitable<ElicitResult>;
+  onSample?: (params: CreateMessageParams, question: Question) => Awaitable<CreateMessageResult>;
+  onRoots?: (params: JsonObject, question: Question) => Awaitable<ListRootsResult>;
   roots?: Root[];
   onNotification?: (notification: Message) => void;
   logLevel?: LoggingLevel;
@@ -280,7 +285,7 @@ export interface HostOptions extends CommonOptions, AuditOptions {
       annotations?: ToolAnnotations;
     }[];
   };
-  onApprove?: (request: Approval) => Awaitable<boolean>;
+  onApprove?: (request: Approval, question: Question) => Awaitable<boolean>;
   /** Gets each message to and from each server. */
   onTraffic?: (traffic: { server: string; direction: string; text: string }) => void;
   search?: boolean;

@@ -137,7 +137,7 @@ export interface SamplingMessage {
   content: ContentBlock | JsonObject | JsonObject[];
 }
 
-export interface CreateMessageParams extends JsonObject {
+export interface CreateMessageParams extends JsonObject, Extensible {
   messages: SamplingMessage[];
   maxTokens: number;
   systemPrompt?: string;

@@ -2,7 +2,7 @@
 
 import { AsyncResource } from "node:async_hooks";
 import { bridge, operate } from "./bridge.js";
-import { Catalog, type CompletionHandler, type Middleware, Registration } from "./catalog.js";
+import { Catalog, type CompletionHandler } from "./catalog.js";
 import type { Context } from "./context.js";
 import {
   type AnyHandler,
@@ -19,18 +19,14 @@ import {
 import { invalid } from "./errors.js";
 import type { Surroundings } from "./invocation.js";
 import { encode } from "./json.js";
-import {
-  type FastifyPlugin,
-  type FetchHandler,
-  fastifyPlugin,
-  fetchHandler,
-  type MountOptions,
-  type NodeHandler,
-  nodeHandler,
-} from "./mount.js";
+import type { Middleware } from "./middleware.js";
+import type { MountOptions } from "./mount/exchange.js";
+import { type FetchHandler, fetchHandler } from "./mount/fetch.js";
+import { type FastifyPlugin, fastifyPlugin, type NodeHandler, nodeHandler } from "./mount/node.js";
 import { CoreObject } from "./object.js";
 import type { EntryOptions, ListenOptions, RunOptions, ServerOptions } from "./options.js";
 import type { JsonObject } from "./protocol.js";
+import { Registration } from "./registration.js";
 import type { Schema } from "./schema.js";
 import type { Session } from "./session.js";
 import { toCore } from "./spelling.js";
@@ -64,7 +60,7 @@ export class Server extends CoreObject implements AsyncDisposable {
     const shown = Array.isArray(showErrors)
       ? showErrors.map((type) => (typeof type === "string" ? type : type.name))
       : showErrors;
-    super((kept) => bridge.server(encode(toCore({ ...options, showErrors: shown }, kept))), bigint);
+    super((encode) => bridge.server(encode({ ...options, showErrors: shown })), bigint);
     this.#surroundings = { parse: this.parse, ambient: undefined, stragglers: 0 };
     this.#catalog = new Catalog((name, args) => this.command(name, args), this.#surroundings);
   }
@@ -153,7 +149,7 @@ export class Server extends CoreObject implements AsyncDisposable {
   /** Offers everything that a host or a client reaches, which makes this server a gateway. */
   async mount(upstream: Session, options: { prefix?: string } = {}): Promise<void> {
     await operate(this, this.parse, undefined, (op) =>
-      bridge.mount(this.handle, upstream.handle, encode(toCore(options, [])), op),
+      bridge.mount(this.handle, upstream.handle, encode(toCore(options)), op),
     );
     this.kept.push(upstream);
   }
@@ -218,7 +214,7 @@ export class Server extends CoreObject implements AsyncDisposable {
   }
 
   #listen(options: ListenOptions) {
-    const address = this.command<{ url: string; port: number }>("listen", toCore(options, []));
+    const address = this.command<{ url: string; port: number }>("listen", toCore(options));
     this.#surroundings.ambient = new AsyncResource("ferrule");
     // While it is pending, this also keeps the server and the event loop alive.
     return { address, stopped: this.start("stopped") };
@@ -227,7 +223,7 @@ export class Server extends CoreObject implements AsyncDisposable {
   /** Stops listening, lets calls in flight finish for up to `timeout`, and ends all streams. */
   async close(options: { timeout?: number } = {}): Promise<void> {
     this.#leaving = false;
-    await this.start("shutdown", toCore(options, []));
+    await this.start("shutdown", toCore(options));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -28,7 +28,7 @@ export interface CallToolParams extends Extensible {
   arguments?: JsonObject | undefined;
 }
 
-export function callOptions({ signal: _, onProgress, ...rest }: CallOptions, kept: unknown[]) {
+function callOptions({ signal: _, onProgress, ...rest }: CallOptions, kept: unknown[]) {
   return toCore({ ...rest, onProgress: onProgress && AsyncResource.bind(onProgress) }, kept);
 }
 
@@ -63,21 +63,25 @@ export class Session extends CoreObject implements AsyncDisposable {
 
   /** Like the other lists, this has every page. */
   listTools(options?: CallOptions): Promise<{ tools: Tool[] }> {
-    return this.ask("list", { kind: "tools" }, options);
+    return this.#list("tools/list", "tools", options);
   }
 
   listResources(options?: CallOptions): Promise<{ resources: Resource[] }> {
-    return this.ask("list", { kind: "resources" }, options);
+    return this.#list("resources/list", "resources", options);
   }
 
   listResourceTemplates(
     options?: CallOptions,
   ): Promise<{ resourceTemplates: ResourceTemplateInfo[] }> {
-    return this.ask("list", { kind: "templates" }, options);
+    return this.#list("resources/templates/list", "templates", options);
   }
 
   listPrompts(options?: CallOptions): Promise<{ prompts: Prompt[] }> {
-    return this.ask("list", { kind: "prompts" }, options);
+    return this.#list("prompts/list", "prompts", options);
+  }
+
+  #list<T>(method: string, kind: string, options: CallOptions | undefined): Promise<T> {
+    return traced({ method }, options, (all) => this.ask("list", { kind }, all));
   }
 
   readResource(params: { uri: string }, options?: CallOptions): Promise<ReadResourceResult> {

@@ -2,6 +2,7 @@
 // seconds, keys), and the core's answers back. The core decides which options exist.
 
 import { keyFor } from "./bridge.js";
+import type { Parse } from "./json.js";
 
 // Their members are the user's data or MCP's own objects, and keep their spelling.
 const VERBATIM = new Set([
@@ -22,24 +23,43 @@ const VERBATIM = new Set([
   "variables",
 ]);
 const DURATION = /(?:^|_)(?:timeout|ttl|per|leeway)$/;
+const QUESTION = /^on_(?:elicit|sample|roots|approve)$/;
 
-/** `callbacks` receives each function; they stay callable for as long as the caller keeps it. */
-export function toCore(options: object, callbacks: unknown[], secret = false) {
-  const translated: Record<string, unknown> = {};
-  for (const [key, value] of Object.entries(options)) {
-    if (value === undefined) continue;
-    const name = key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-    if (VERBATIM.has(name)) translated[name] = value;
-    else if (typeof value === "number" && DURATION.test(name)) translated[name] = value / 1000;
-    else translated[name] = translate(value, callbacks, secret || name === "auth");
+/**
+ * `kept` receives each function, which stays callable for as long as the caller keeps that, and
+ * whose input is read by `parse`.
+ */
+export function toCore(options: object, kept: unknown[] = [], parse: Parse = JSON.parse) {
+  function members(object: object, secret: boolean): Record<string, unknown> {
+    const translated: Record<string, unknown> = {};
+    for (const [key, value] of Object.entries(object)) {
+      if (value === undefined) continue;
+      const name = key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+      translated[name] = VERBATIM.has(name) ? value : translate(name, value, secret);
+    }
+    return translated;
   }
-  return translated;
+
+  function translate(name: string, value: unknown, secret: boolean): unknown {
+    if (typeof value === "number") return DURATION.test(name) ? value / 1000 : value;
+    if (typeof value === "function") {
+      const run = secret ? discreet(value as Run) : (value as Run);
+      const callback = { run, parse, asks: QUESTION.test(name) };
+      kept.push(callback);
+      return keyFor(callback);
+    }
+    if (Array.isArray(value)) return value.map((item) => translate(name, item, secret));
+    if (typeof value !== "object" || value === null || value instanceof URL) return value;
+    return members(value, secret || name === "auth");
+  }
+
+  return members(options, false);
 }
 
-type Callback = (input: unknown) => unknown;
+type Run = (input: unknown) => unknown;
 
 /** An auth callback's exception is logged without its message, which may quote a token. */
-function discreet(callback: Callback): Callback {
+function discreet(callback: Run): Run {
   return async (input) => {
     try {
       return await callback(input);
@@ -49,17 +69,6 @@ function discreet(callback: Callback): Callback {
       throw [`${name} (its message is withheld)`, ...frames].join("\n");
     }
   };
-}
-
-function translate(value: unknown, callbacks: unknown[], secret: boolean): unknown {
-  if (typeof value === "function") {
-    const callback = secret ? discreet(value as Callback) : (value as Callback);
-    callbacks.push(callback);
-    return keyFor(callback);
-  }
-  if (Array.isArray(value)) return value.map((item) => translate(item, callbacks, secret));
-  if (typeof value !== "object" || value === null || value instanceof URL) return value;
-  return toCore(value, callbacks, secret);
 }
 
 /** The same members under camel-case names, one level deep, with nulls left out. */

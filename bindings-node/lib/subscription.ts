@@ -1,5 +1,6 @@
 // A stream of change notifications, read with `for await`.
 
+import { encode } from "./json.js";
 import type { CoreObject } from "./object.js";
 import type { Message, SubscriptionFilter } from "./protocol.js";
 import { toCore } from "./spelling.js";
@@ -27,14 +28,14 @@ export class Subscription implements AsyncIterable<Message>, AsyncDisposable {
           self.filter = (event.params?.notifications ?? {}) as SubscriptionFilter;
           return resolve(self);
         }
-        self.#unread.set(JSON.stringify(event), event);
+        self.#unread.set(encode(event), event);
         self.#wake();
       };
       const abort = () => self.#stop.abort(signal?.reason);
       signal?.addEventListener("abort", abort);
       const kept: unknown[] = [];
       self.#ended = source
-        .start("listen", toCore({ filter, onEvent }, kept), self.#stop.signal, kept)
+        .start("listen", toCore({ filter, onEvent }, kept, source.parse), self.#stop.signal, kept)
         .then(
           () => resolve(self),
           (error) => {

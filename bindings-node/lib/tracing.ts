@@ -36,7 +36,10 @@ function inSpan<T>(
 ): T {
   const { trace, SpanKind, SpanStatusCode } = api as typeof OpenTelemetry;
   const attributes: OpenTelemetry.Attributes = { "mcp.method.name": method };
-  if (method === "tools/call") attributes["gen_ai.tool.name"] = name;
+  if (method === "tools/call") {
+    attributes["gen_ai.operation.name"] = "execute_tool";
+    attributes["gen_ai.tool.name"] = name;
+  }
   if (method === "prompts/get") attributes["gen_ai.prompt.name"] = name;
   const named = method === "tools/call" || method === "prompts/get";
   const title = named ? `${method} ${name}` : method;

@@ -89,8 +89,8 @@ impl Bridge {
     }
 
     #[napi(catch_unwind)]
-    pub fn client(&self, target: String, options: String) -> Result<External<Handle>> {
-        handle(Client::new(&target, &options, self.lanes()).map(Handle::Client))
+    pub fn client(&self, options: String) -> Result<External<Handle>> {
+        handle(Client::new(&options, self.lanes()).map(Handle::Client))
     }
 
     #[napi(catch_unwind)]

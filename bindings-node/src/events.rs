@@ -18,6 +18,7 @@ const NOTICE: u32 = 3;
 const DONE: u32 = 4;
 const FAILED: u32 = 5;
 const HTTP: u32 = 6;
+const RELEASED: u32 = 7;
 
 pub type Dispatch<'a> = Function<'a, FnArgs<(u32, f64, f64, JsString<'a>, Either<f64, BufferSlice<'a>>)>, Unknown<'a>>;
 
@@ -31,7 +32,6 @@ pub struct Open {
     pub exchanges: HashMap<u64, Exchange>,
     /// Servers to stop if the environment ends first, by the operation that waits for them.
     pub serving: HashMap<u64, Server>,
-    last_answer: u64,
 }
 
 /// `open` is never borrowed while JavaScript runs, since that calls back in.
@@ -45,11 +45,15 @@ pub fn deliver<'a>(env: &'a Env, open: &RefCell<Open>, event: Event, dispatch: &
         }
         Event::Cancelled { call } => (CANCELLED, 0, call, to_js(env, "")?, none),
         Event::Callback { key, input, answer } => {
-            let open = &mut *open.borrow_mut();
-            open.last_answer += 1;
-            open.answers.insert(open.last_answer, answer);
-            (CALLBACK, key, open.last_answer, to_js(env, input.as_str())?, none)
+            let parts = (CALLBACK, key, answer.id(), to_js(env, input.as_str())?, none);
+            open.borrow_mut().answers.insert(answer.id(), answer);
+            parts
         }
+        Event::Withdrawn { answer } => {
+            open.borrow_mut().answers.remove(&answer);
+            (CANCELLED, 0, answer, to_js(env, "")?, none)
+        }
+        Event::Released { context } => (RELEASED, 0, context, to_js(env, "")?, none),
         Event::Notice { key, input } => (NOTICE, key, 0, to_js(env, input.as_str())?, none),
         Event::Done { op, result } => {
             let open = &mut *open.borrow_mut();

@@ -18,6 +18,7 @@ pub const NOTICE: u8 = 1;
 pub const CALLBACK: u8 = 2;
 pub const CANCELLED: u8 = 3;
 pub const HTTP: u8 = 4;
+pub const RELEASED: u8 = 5;
 
 #[pyclass(frozen, module = "ferrule._native")]
 pub struct Lane(pub embed::Lane);
@@ -94,11 +95,15 @@ impl Worker {
 }
 
 #[pyclass(frozen, module = "ferrule._native")]
-pub struct Answer(Mutex<Option<embed::Answer>>);
+pub struct Answer {
+    #[pyo3(get)]
+    id: u64,
+    open: Mutex<Option<embed::Answer>>,
+}
 
 impl Answer {
     fn settle(&self, result: ferrule::Result<Json>) {
-        let answer = self.0.lock().take();
+        let answer = self.open.lock().take();
         if let Some(answer) = answer {
             answer.send(result);
         }
@@ -107,6 +112,10 @@ impl Answer {
 
 #[pymethods]
 impl Answer {
+    fn is_cancelled(&self) -> bool {
+        self.open.lock().as_ref().is_some_and(embed::Answer::is_cancelled)
+    }
+
     fn send(&self, value: &Bound<'_, PyAny>) -> PyResult<()> {
         self.settle(Json::parse(&encode(value, false)?));
         Ok(())
@@ -129,13 +138,16 @@ fn to_python(py: Python<'_>, event: Event) -> PyResult<Option<Bound<'_, PyAny>>>
             Ok(value) => (DONE, op, value, py.None()).into_bound_py_any(py),
             Err(error) => (DONE, op, py.None(), error_object(py, &error)?).into_bound_py_any(py),
         },
-        Event::Cancelled { call } => (CANCELLED, call).into_bound_py_any(py),
+        Event::Cancelled { call: id } | Event::Withdrawn { answer: id } => (CANCELLED, id).into_bound_py_any(py),
+        Event::Released { context } => (RELEASED, context).into_bound_py_any(py),
         Event::Notice { key, input } => match read(&input) {
             Ok(input) => (NOTICE, key, input).into_bound_py_any(py),
             Err(_) => return Ok(None),
         },
         Event::Callback { key, input, answer } => match read(&input) {
-            Ok(input) => (CALLBACK, key, input, Answer(Mutex::new(Some(answer)))).into_bound_py_any(py),
+            Ok(input) => {
+                (CALLBACK, key, input, Answer { id: answer.id(), open: Mutex::new(Some(answer)) }).into_bound_py_any(py)
+            }
             Err(error) => {
                 answer.send(Err(error));
                 return Ok(None);

@@ -62,8 +62,8 @@ impl Object {
     }
 
     #[staticmethod]
-    fn client(target: &Bound<'_, PyAny>, options: &Bound<'_, PyAny>, lanes: Vec<PyRef<'_, Lane>>) -> PyResult<Self> {
-        let client = embed::Client::new(&arguments(target)?, &arguments(options)?, lanes_of(&lanes));
+    fn client(options: &Bound<'_, PyAny>, lanes: Vec<PyRef<'_, Lane>>) -> PyResult<Self> {
+        let client = embed::Client::new(&arguments(options)?, lanes_of(&lanes));
         Ok(Self(Kind::Client(client.or_raise(options.py())?)))
     }
 

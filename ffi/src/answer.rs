@@ -46,6 +46,13 @@ pub extern "C" fn ferrule_answer_fail(answer: Option<&Answer>, code: i64, messag
     })
 }
 
+/// Whether nobody waits for the answer any more: its call was given up, the server withdrew the question, or it has
+/// been answered. A dialog for it can then be closed.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_answer_is_cancelled(answer: Option<&Answer>) -> bool {
+    quietly(|| answer.is_none_or(|answer| answer.0.lock().as_ref().is_none_or(embed::Answer::is_cancelled)))
+}
+
 /// Another handle, which the caller owns, to answer after the callback has returned.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_answer_clone(answer: Option<&Answer>) -> Option<Box<Answer>> {

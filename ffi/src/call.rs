@@ -3,16 +3,17 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use ferrule::embed::{self, Object};
+use ferrule::embed::{self, Object, Reply};
 use ferrule::{Error, wire};
 use parking_lot::Mutex;
 
 use crate::callbacks::{Callbacks, Destructor, Done, UserData};
 use crate::dispatcher::Dispatcher;
-use crate::error::{ErrorOut, Status, guard, quietly, required};
+use crate::error::{ErrorOut, Status, quietly, required};
 use crate::json::{self, Name};
-use crate::object::{self, Handle};
+use crate::object::{self, Handle, using};
 use crate::op::{OpOut, Pending};
 use crate::text::{Str, Text, TextOut, deliver};
 
@@ -23,11 +24,12 @@ pub struct Call {
     dispatcher: Arc<Dispatcher>,
     /// What `ferrule_call_string` has lent out.
     strings: Mutex<Vec<Text>>,
+    broken: AtomicBool,
 }
 
 impl Call {
     pub fn new(core: embed::Call, dispatcher: &Arc<Dispatcher>) -> Self {
-        Self { core, dispatcher: dispatcher.clone(), strings: Mutex::default() }
+        Self { core, dispatcher: dispatcher.clone(), strings: Mutex::default(), broken: AtomicBool::new(false) }
     }
 }
 
@@ -40,6 +42,18 @@ impl Handle for Call {
 
     fn ready(&self) -> Result<&Arc<Dispatcher>, Error> {
         Ok(&self.dispatcher)
+    }
+
+    fn broken(&self) -> &AtomicBool {
+        &self.broken
+    }
+
+    fn abort(&self) {
+        self.core.finish(Reply::Exception {
+            type_name: "panic",
+            message: "see what Ferrule wrote to stderr",
+            trace: "",
+        });
     }
 }
 
@@ -107,9 +121,9 @@ pub extern "C" fn ferrule_call_is_cancelled(call: Option<&Call>) -> bool {
 /// Reports progress, if the client asked for it. `total` is negative if it is unknown, and `message` may be empty.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_call_progress(call: Option<&Call>, progress: f64, total: f64, message: Str) -> Status {
-    guard(None, || {
+    using(call, None, |call| {
         let message = Some(message.text("message")?).filter(|message| !message.is_empty());
-        required(call, "call")?.core.progress(progress, Some(total).filter(|total| *total >= 0.0), message);
+        call.core.progress(progress, Some(total).filter(|total| *total >= 0.0), message);
         Ok(())
     })
 }
@@ -117,9 +131,9 @@ pub extern "C" fn ferrule_call_progress(call: Option<&Call>, progress: f64, tota
 /// Sends the client a line of text. `level` is "debug", "info", "warning", "error" or another of the protocol's.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_call_log(call: Option<&Call>, level: Str, text: Str) -> Status {
-    guard(None, || {
+    using(call, None, |call| {
         let args = wire::json::Object::new().text("level", level.text("level")?).text("data", text.text("text")?);
-        required(call, "call")?.core.command("log", args.end().as_str()).map(drop)
+        call.core.command("log", args.end().as_str()).map(drop)
     })
 }
 
@@ -132,10 +146,10 @@ pub extern "C" fn ferrule_call_confirm(
     confirmed: Option<&mut MaybeUninit<bool>>,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
+    using(call, error, |call| {
         let confirmed = required(confirmed, "confirmed")?;
         let args = wire::json::Object::new().text("message", message.text("message")?).end();
-        confirmed.write(object::blocking(required(call, "call")?, "confirm", args.as_str(), None)?.as_str() == "true");
+        confirmed.write(object::blocking(call, "confirm", args.as_str(), None)?.as_str() == "true");
         Ok(())
     })
 }
@@ -150,10 +164,10 @@ pub extern "C" fn ferrule_call_elicit(
     result: TextOut,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
+    using(call, error, |call| {
         let args = wire::json::Object::new().text("message", message.text("message")?);
         let args = args.raw("schema", &schema.json("schema")?).end();
-        object::blocking(required(call, "call")?, "elicit", args.as_str(), None).map(|json| deliver(json, result))
+        object::blocking(call, "elicit", args.as_str(), None).map(|json| deliver(json, result))
     })
 }
 

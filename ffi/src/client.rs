@@ -3,36 +3,19 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ferrule::Error;
 use ferrule::embed::{self, Object};
-use ferrule::wire::json;
 
 use crate::callbacks::{Callbacks, Destructor, Done, UserData};
 use crate::dispatcher::Dispatcher;
 use crate::error::{ErrorOut, Status, guard, quietly, required};
 use crate::lane::{Lane, Seat};
-use crate::object::{self, Handle};
+use crate::object::{self, Handle, using};
 use crate::op::{self, OpOut, Pending};
 use crate::server::Server;
 use crate::text::{Str, TextOut, deliver};
-
-/// The members of `options` that `embed::Client` takes apart from the others, as the target.
-const TARGET: &[&str] = &[
-    "command",
-    "env",
-    "cwd",
-    "inherit_env",
-    "on_stderr",
-    "url",
-    "transport",
-    "headers",
-    "auth",
-    "proxy",
-    "ca_files",
-    "cert_file",
-    "key_file",
-];
 
 /// A client of one MCP server. Any number of threads may use it at once.
 pub struct Client {
@@ -52,12 +35,21 @@ impl Handle for Client {
     fn ready(&self) -> Result<&Arc<Dispatcher>, Error> {
         self.seat.staff().map(|()| self.seat.dispatcher())
     }
+
+    fn broken(&self) -> &AtomicBool {
+        &self.seat.broken
+    }
+
+    fn abort(&self) {
+        // Closing twice is not an error worth reporting.
+        let _ = self.core.command("abort", "");
+    }
 }
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // A gateway may hold another handle in the core. Closing twice is not an error worth reporting.
-        let _ = self.core.command("abort", "");
+        // A gateway may hold another handle in the core.
+        self.abort();
     }
 }
 
@@ -74,10 +66,7 @@ pub extern "C" fn ferrule_client_new(
     guard(error, || {
         let (client, mut seat, options) = (required(client, "client")?, Seat::new(lane), options.object("options")?);
         let options = seat.register(&options, callbacks)?;
-        let target = json::members(&options).filter(|(name, _)| TARGET.contains(&&**name));
-        let target = target.fold(json::Object::new(), |target, (name, value)| target.raw(&name, value)).end();
-        let options = json::Object::from(&options, TARGET).end();
-        let core = embed::Client::new(target.as_str(), options.as_str(), seat.dispatcher().lanes())?;
+        let core = embed::Client::new(&options, seat.dispatcher().lanes())?;
         client.write(Box::new(Client { core, seat }));
         Ok(())
     })
@@ -93,8 +82,8 @@ pub extern "C" fn ferrule_client_new_in_memory(
     client: ClientOut,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
-        let (client, server, mut seat) = (required(client, "client")?, required(server, "server")?, Seat::new(lane));
+    using(server, error, |server| {
+        let (client, mut seat) = (required(client, "client")?, Seat::new(lane));
         let options = seat.register(options.json_text("options")?, callbacks)?;
         server.ready()?;
         let core = embed::Client::in_memory(&server.core, &options, seat.dispatcher().lanes())?;
@@ -115,9 +104,8 @@ pub extern "C" fn ferrule_client_call_tool(
     result: TextOut,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
-        let (client, name, arguments) =
-            (required(client, "client")?, name.text("name")?, arguments.json_text("arguments")?);
+    using(client, error, |client| {
+        let (name, arguments) = (name.text("name")?, arguments.json_text("arguments")?);
         let dispatcher = client.ready()?;
         dispatcher.may_block()?;
         let begin = |options: &str, lane: &_, op| client.core.call_tool(name, arguments, options, lane, op);
@@ -140,9 +128,8 @@ pub extern "C" fn ferrule_client_start_call_tool(
     error: ErrorOut,
 ) -> Status {
     let pending = Pending::new(done, UserData::new(user_data, destructor));
-    guard(error, || {
-        let (client, name, arguments) =
-            (required(client, "client")?, name.text("name")?, arguments.json_text("arguments")?);
+    using(client, error, |client| {
+        let (name, arguments) = (name.text("name")?, arguments.json_text("arguments")?);
         let begin = |options: &str, lane: &_, op| client.core.call_tool(name, arguments, options, lane, op);
         op::start(client.ready()?, options.json_text("options")?, callbacks, pending, op, begin)
     })

@@ -29,7 +29,7 @@ pub const FERRULE_AUTH: Status = 8;
 pub const FERRULE_LIMIT: Status = 9;
 /// The object or its lane is closed.
 pub const FERRULE_CLOSED: Status = 10;
-/// A fault in the library. Free the handle that it came from.
+/// A fault in the library. If it broke a server, client or host, that has failed its calls and refuses more: free it.
 pub const FERRULE_INTERNAL: Status = 11;
 /// A reader found no value at the path.
 pub const FERRULE_NOT_FOUND: Status = 12;

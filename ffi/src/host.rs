@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ferrule::Error;
 use ferrule::embed::{self, Object};
@@ -13,7 +14,7 @@ use crate::client::Client;
 use crate::dispatcher::Dispatcher;
 use crate::error::{ErrorOut, Status, guard, quietly, required};
 use crate::lane::{Lane, Seat};
-use crate::object::{self, Handle};
+use crate::object::{self, Handle, using};
 use crate::op::{self, OpOut, Pending};
 use crate::server::Server;
 use crate::text::{Str, TextOut, deliver};
@@ -34,12 +35,20 @@ impl Handle for Host {
     fn ready(&self) -> Result<&Arc<Dispatcher>, Error> {
         self.seat.staff().map(|()| self.seat.dispatcher())
     }
+
+    fn broken(&self) -> &AtomicBool {
+        &self.seat.broken
+    }
+
+    fn abort(&self) {
+        // As for a client.
+        let _ = self.core.command("abort", "");
+    }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
-        // As for a client.
-        let _ = self.core.command("abort", "");
+        self.abort();
     }
 }
 
@@ -71,11 +80,10 @@ pub extern "C" fn ferrule_host_call_tool(
     result: TextOut,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
+    using(host, error, |host| {
         let args =
             json::Object::new().text("name", name.text("name")?).raw("arguments", &arguments.object("arguments")?);
-        object::blocking(required(host, "host")?, "call_tool", args.end().as_str(), None)
-            .map(|json| deliver(json, result))
+        object::blocking(host, "call_tool", args.end().as_str(), None).map(|json| deliver(json, result))
     })
 }
 
@@ -146,8 +154,8 @@ pub extern "C" fn ferrule_server_mount_client(
     options: Str,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
-        let (server, client) = (required(server, "server")?, required(client, "client")?);
+    using(server, error, |server| {
+        let client = required(client, "client")?;
         client.ready()?;
         mount(server, options, |options, lane, op| server.core.mount_client(&client.core, options, lane, op))
     })
@@ -161,8 +169,8 @@ pub extern "C" fn ferrule_server_mount_host(
     options: Str,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
-        let (server, host) = (required(server, "server")?, required(host, "host")?);
+    using(server, error, |server| {
+        let host = required(host, "host")?;
         host.ready()?;
         mount(server, options, |options, lane, op| server.core.mount_host(&host.core, options, lane, op))
     })

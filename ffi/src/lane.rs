@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use ferrule::{Error, ErrorKind};
@@ -35,12 +36,15 @@ pub struct Seat {
     share: Arc<Share>,
     keys: Vec<u64>,
     sides: Vec<Side>,
+    /// A panic has left the object half changed.
+    pub broken: AtomicBool,
 }
 
 impl Seat {
     pub fn new(lane: Option<&Lane>) -> Self {
         let private = || Arc::new(Share(Dispatcher::pool(DEFAULT_THREADS)));
-        Self { share: lane.map_or_else(private, |lane| lane.0.clone()), keys: Vec::new(), sides: Vec::new() }
+        let share = lane.map_or_else(private, |lane| lane.0.clone());
+        Self { share, keys: Vec::new(), sides: Vec::new(), broken: AtomicBool::new(false) }
     }
 
     pub fn dispatcher(&self) -> &Arc<Dispatcher> {

@@ -16,6 +16,8 @@
 mod error;
 mod text;
 
+mod library;
+
 mod json;
 mod writer;
 

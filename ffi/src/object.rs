@@ -1,9 +1,11 @@
-//! The bodies of `_command`, `_perform` and `_start`, which servers, calls, clients and hosts share.
+//! What servers, calls, clients and hosts share: the way into a handle, and `_command`, `_perform` and `_start`.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ferrule::embed::Object;
-use ferrule::{Error, Json};
+use ferrule::{Delivery, Error, ErrorKind, Json};
 
 use crate::callbacks::Callbacks;
 use crate::dispatcher::Dispatcher;
@@ -19,12 +21,34 @@ pub trait Handle {
 
     /// Its dispatcher, with the threads started that an operation on this object may need.
     fn ready(&self) -> Result<&Arc<Dispatcher>, Error>;
+
+    /// Set once a panic has passed through one of its functions.
+    fn broken(&self) -> &AtomicBool;
+
+    /// Fails its calls in flight, without waiting.
+    fn abort(&self);
+}
+
+/// Runs the body of an export on `handle`. Nothing can be trusted of an object that a panic has interrupted, so its
+/// calls fail, and from then on it can only be freed.
+pub fn using<T: Handle>(handle: Option<&T>, error: ErrorOut, body: impl FnOnce(&T) -> Result<(), Error>) -> Status {
+    guard(error, || {
+        let handle = required(handle, T::NAME)?;
+        if handle.broken().load(Ordering::Relaxed) {
+            let message = format!("an earlier fault in Ferrule has broken this {}: free it", T::NAME);
+            return Err(Error::new(ErrorKind::Internal, message).with_delivery(Delivery::NotSent));
+        }
+        catch_unwind(AssertUnwindSafe(|| body(handle))).unwrap_or_else(|panic| {
+            handle.broken().store(true, Ordering::Relaxed);
+            handle.abort();
+            resume_unwind(panic)
+        })
+    })
 }
 
 pub fn command<T: Handle>(handle: Option<&T>, name: Str, args: Str, result: TextOut, error: ErrorOut) -> Status {
-    guard(error, || {
-        let core = required(handle, T::NAME)?.core();
-        core.command(name.text("name")?, args.json_text("args")?).map(|json| deliver(json, result))
+    using(handle, error, |handle| {
+        handle.core().command(name.text("name")?, args.json_text("args")?).map(|json| deliver(json, result))
     })
 }
 
@@ -36,9 +60,9 @@ pub fn perform<T: Handle>(
     result: TextOut,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
+    using(handle, error, |handle| {
         let (name, args) = (name.text("name")?, args.json_text("args")?);
-        blocking(required(handle, T::NAME)?, name, args, callbacks).map(|json| deliver(json, result))
+        blocking(handle, name, args, callbacks).map(|json| deliver(json, result))
     })
 }
 
@@ -57,10 +81,13 @@ pub fn start<T: Handle>(
     out: OpOut,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
-        let (handle, name) = (required(handle, T::NAME)?, name.text("name")?);
+    using(handle, error, |handle| {
+        let name = name.text("name")?;
         op::start(handle.ready()?, args.json_text("args")?, callbacks, pending, out, |args, lane, op| {
             handle.core().start(name, args, lane, op)
         })
     })
 }
+
+#[cfg(test)]
+mod tests;

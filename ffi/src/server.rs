@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ferrule::Error;
 use ferrule::embed::{self, Object};
@@ -14,9 +15,12 @@ use crate::callbacks::{Callback, Callbacks, Destructor, Done, Function, Handler,
 use crate::dispatcher::{Dispatcher, Side};
 use crate::error::{ErrorOut, Status, guard, quietly, required};
 use crate::lane::{Lane, Seat};
-use crate::object::{self, Handle};
+use crate::object::{self, Handle, using};
 use crate::op::{self, OpOut, Pending, Slot};
 use crate::text::{Str, TextOut};
+
+/// The arguments of a `shutdown` that waits for no call.
+const AT_ONCE: &str = r#"{"timeout":0}"#;
 
 /// An MCP server. Any thread may use it, and its catalog can change while it runs.
 pub struct Server {
@@ -49,6 +53,15 @@ impl Handle for Server {
         self.seat.staff()?;
         self.seat.dispatcher().staff(Side::Workers)?;
         Ok(self.seat.dispatcher())
+    }
+
+    fn broken(&self) -> &AtomicBool {
+        &self.seat.broken
+    }
+
+    fn abort(&self) {
+        // No operation has the number 0, so its end goes to nobody.
+        self.core.start("shutdown", AT_ONCE, self.seat.dispatcher().lane(Side::Ordered), 0);
     }
 }
 
@@ -105,9 +118,8 @@ impl Drop for Server {
         let dispatcher = self.seat.dispatcher();
         if self.life.get_mut().used {
             // The core ends this one by itself, whatever the handlers do; there is nobody to tell of a failure.
-            let _ = op::perform(dispatcher, r#"{"timeout":0}"#, None, |args, lane, op| {
-                self.core.start("shutdown", args, lane, op)
-            });
+            let _ =
+                op::perform(dispatcher, AT_ONCE, None, |args, lane, op| self.core.start("shutdown", args, lane, op));
         }
         dispatcher.release(self.handlers.get_mut().drain().map(|(_, key)| key));
     }
@@ -145,14 +157,14 @@ pub extern "C" fn ferrule_server_add_tool(
     error: ErrorOut,
 ) -> Status {
     let data = UserData::new(user_data, destructor);
-    guard(error, || {
+    using(server, error, |server| {
         let schema = input_schema.optional_json("input_schema")?;
         let definition = json::Object::new()
             .text("name", name.text("name")?)
             .text("description", description.text("description")?)
             .raw("inputSchema", schema.as_deref().unwrap_or(r#"{"type":"object","properties":{}}"#));
         let callback = Callback { function: Function::Handler(required(handler, "handler")?), data };
-        required(server, "server")?.add("tool", Some(definition.end().as_str()), "{}", callback)
+        server.add("tool", Some(definition.end().as_str()), "{}", callback)
     })
 }
 
@@ -170,10 +182,10 @@ pub extern "C" fn ferrule_server_add(
     error: ErrorOut,
 ) -> Status {
     let data = UserData::new(user_data, destructor);
-    guard(error, || {
+    using(server, error, |server| {
         let (definition, options) = (definition.optional_json("definition")?, options.object("options")?);
         let callback = Callback { function: Function::Handler(required(handler, "handler")?), data };
-        required(server, "server")?.add(kind.text("kind")?, definition.as_deref(), &options, callback)
+        server.add(kind.text("kind")?, definition.as_deref(), &options, callback)
     })
 }
 
@@ -187,8 +199,8 @@ pub extern "C" fn ferrule_server_remove(
     removed: Option<&mut MaybeUninit<bool>>,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
-        let (server, kind, name) = (required(server, "server")?, kind.text("kind")?, name.text("name")?);
+    using(server, error, |server| {
+        let (kind, name) = (kind.text("kind")?, name.text("name")?);
         let args = json::Object::new().text("kind", kind).text("name", name).end();
         let mut handlers = server.handlers.lock();
         let was_there = server.core.command("remove", args.as_str())?.as_str() == "true";
@@ -203,9 +215,9 @@ pub extern "C" fn ferrule_server_remove(
 /// Tells the clients that watch the resource at `uri` that it has changed.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_server_notify_resource_updated(server: Option<&Server>, uri: Str, error: ErrorOut) -> Status {
-    guard(error, || {
+    using(server, error, |server| {
         let args = json::Object::new().text("uri", uri.text("uri")?).end();
-        required(server, "server")?.core.command("notify_resource_updated", args.as_str()).map(drop)
+        server.core.command("notify_resource_updated", args.as_str()).map(drop)
     })
 }
 
@@ -218,8 +230,7 @@ pub extern "C" fn ferrule_server_listen(
     address: TextOut,
     error: ErrorOut,
 ) -> Status {
-    guard(error, || {
-        let server = required(server, "server")?;
+    using(server, error, |server| {
         server.ready()?;
         crate::text::deliver(server.core.command("listen", options.json_text("options")?)?, address);
         server.life.lock().listening = true;
@@ -231,7 +242,7 @@ pub extern "C" fn ferrule_server_listen(
 /// input ends or it is stopped; from then on, what the process prints to stdout goes to stderr, and its stdin is empty.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_server_run(server: Option<&Server>, error: ErrorOut) -> Status {
-    guard(error, || required(server, "server")?.run())
+    using(server, error, Server::run)
 }
 
 /// Begins a graceful stop and returns at once. `ferrule_server_run` returns when the calls in flight have finished or

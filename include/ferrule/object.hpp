@@ -3,6 +3,7 @@
 #define FERRULE_OBJECT_HPP
 
 #include <cstdio>
+#include <cstring>
 #include <functional>
 #include <future>
 
@@ -38,12 +39,12 @@ namespace detail {
 
 template <class T> void destroy(void *data) noexcept { delete static_cast<T *>(data); }
 
-// For a callback that has nobody to fail to.
-template <class Body> void reporting(Body body) noexcept {
+// For a callback that has nobody to fail to. The message of one that is `secret` may quote a token.
+template <class Body> void reporting(Body body, bool secret = false) noexcept {
     try {
         body();
     } catch (const std::exception &error) {
-        std::fprintf(stderr, "ferrule: a callback threw: %s\n", error.what());
+        std::fprintf(stderr, "ferrule: a callback threw: %s\n", secret ? "(its message is withheld)" : error.what());
     } catch (...) {
         std::fputs("ferrule: a callback threw\n", stderr);
     }
@@ -66,18 +67,25 @@ public:
 
     // `function` takes a Json, and gives anything that converts to one.
     template <class Function> Callbacks &question(const char *path, Function function) {
+        struct Question {
+            Function function;
+            bool secret;
+        };
         auto run = [](void *data, ferrule_str input, const ferrule_answer *answer) noexcept {
-            detail::reporting([&] {
+            Question &question = *static_cast<Question *>(data);
+            auto ask = [&] {
                 try {
-                    Json result = (*static_cast<Function *>(data))(Json::parse(detail::view(input)));
+                    Json result = question.function(Json::parse(detail::view(input)));
                     ferrule_answer_send(answer, detail::str_of(result));
                 } catch (const McpError &error) {
                     ferrule_answer_fail(answer, error.code, ferrule_cstr(error.what()));
                 }
-            });
+            };
+            detail::reporting(ask, question.secret);
         };
         ferrule_callbacks *set = own();
-        ferrule_callbacks_question(set, path, run, new Function(std::move(function)), detail::destroy<Function>);
+        bool secret = path && std::strstr(path, "auth/");
+        ferrule_callbacks_question(set, path, run, new Question{std::move(function), secret}, detail::destroy<Question>);
         return *this;
     }
 

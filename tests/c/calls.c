@@ -168,6 +168,36 @@ static void a_handler_that_waits_for_an_answer_runs_once_and_holds_up_no_other(v
     }
 }
 
+struct relisting {
+    ferrule_client *client;
+    int listed, released;
+};
+
+static void relist_and_linger(void *data, ferrule_str notification) {
+    struct relisting *state = data;
+    ferrule_text *list;
+    if (!ferrule_json_equals(notification, "method", S("notifications/tools/list_changed"))) return;
+    MUST(ferrule_client_perform(state->client, S("list"), JSON({"kind": "tools"}), NULL, &list, &error));
+    CHECK(strstr(ferrule_text_view(list).ptr, "\"late\""));
+    ferrule_text_free(list);
+    STORE(state->listed, 1);
+    EVENTUALLY(LOAD(state->released));
+}
+
+static void a_notice_may_block_on_its_own_client_and_holds_up_no_blocking_call(void) {
+    struct relisting state = {0};
+    ferrule_server *server = server_with(NULL, say_hello, NULL);
+    ferrule_callbacks *callbacks = ferrule_callbacks_new();
+    ferrule_callbacks_notice(callbacks, "on_notification", relist_and_linger, &state, NULL);
+    MUST(ferrule_client_new_in_memory(NULL, server, JSON({"protocol": "legacy"}), callbacks, &state.client, &error));
+    check_tool(state.client, "hello");
+    MUST(ferrule_server_add_tool(server, S("late"), S("Late."), FERRULE_NONE, say_hello, NULL, NULL, &error));
+    EVENTUALLY(LOAD(state.listed));
+    check_tool(state.client, "hello");
+    STORE(state.released, 1);
+    ferrule_callbacks_free(callbacks), ferrule_client_free(state.client), ferrule_server_free(server);
+}
+
 HANDLER(pass_on) {
     ferrule_text *result = NULL;
     ferrule_error *error = NULL;
@@ -316,6 +346,7 @@ int main(int argc, char **argv) {
         CASE(a_handler_can_remove_itself_and_outlives_that),
         CASE(progress_arrives_in_order_and_before_the_result),
         CASE(a_handler_that_waits_for_an_answer_runs_once_and_holds_up_no_other),
+        CASE(a_notice_may_block_on_its_own_client_and_holds_up_no_blocking_call),
         CASE(a_mounted_client_serves_its_tools),
         CASE(an_http_server_verifies_and_audits_through_callbacks_until_it_is_stopped),
         CASE(freeing_a_server_first_delivers_its_audit_records),

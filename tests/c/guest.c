@@ -1,5 +1,6 @@
 // The library as a guest in its host's process: lanes, threads, signals and forks.
 #include <dirent.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "check.h"
@@ -149,6 +150,30 @@ static void a_forked_child_is_refused_old_handles_and_can_make_new_ones(void) {
     ferrule_client_free(client), ferrule_server_free(server), ferrule_server_free(unused);
 }
 
+static void running_out_of_descriptors_fails_a_call_and_not_those_after_it(void) {
+    struct rlimit usual, low;
+    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    low = usual, low.rlim_cur = 64;
+    CHECK(setrlimit(RLIMIT_NOFILE, &low) == 0);
+    // Each round gets one step further into the library's start.
+    for (int spare = 0; spare < 12; spare++) {
+        int taken[64], count = 0;
+        ferrule_server *server = server_with(NULL, say_hello, NULL);
+        ferrule_client *client = client_of(NULL, server);
+        while (count < 64 && (taken[count] = dup(STDERR_FILENO)) >= 0) count++;
+        for (int i = 0; i < spare; i++) close(taken[--count]);
+        CHECK(ferrule_client_call_tool(client, S("tool"), FERRULE_NONE, FERRULE_NONE, NULL, NULL, NULL) !=
+              FERRULE_TIMEOUT);
+        while (count > 0) close(taken[--count]);
+        ferrule_client_free(client), ferrule_server_free(server);
+    }
+    CHECK(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    ferrule_server *server = server_with(NULL, say_hello, NULL);
+    ferrule_client *client = client_of(NULL, server);
+    check_tool(client, "hello");
+    ferrule_client_free(client), ferrule_server_free(server);
+}
+
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(setting_up_starts_no_thread_and_opens_no_descriptor),
@@ -158,6 +183,7 @@ int main(int argc, char **argv) {
         CASE(a_broken_pipe_is_an_error_and_no_signal_handler_is_installed),
         CASE(the_host_may_reap_all_children_and_its_own_are_left_to_it),
         CASE(a_forked_child_is_refused_old_handles_and_can_make_new_ones),
+        CASE(running_out_of_descriptors_fails_a_call_and_not_those_after_it),
     };
     main_thread = pthread_self();
     return run_cases(cases, COUNT(cases), argc, argv);

@@ -23,6 +23,11 @@ def test_case(name, case):
     run(BIN / f"test-{name}", case)
 
 
+def test_the_token_in_a_verifiers_exception_stays_out_of_the_log():
+    log = run(BIN / "test-wrappers", "a_verifier_that_throws_refuses_the_caller").stderr
+    assert "a callback threw" in log and "s3cret" not in log
+
+
 @linux_only
 @pytest.mark.parametrize("command", ["json", "calls", "guest", "wrappers", "leaving 0 37"])
 def test_valgrind_finds_no_bad_access_and_no_leak(command):

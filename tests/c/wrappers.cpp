@@ -114,6 +114,14 @@ void a_tool_asks_the_user_and_a_callback_that_throws_fails_the_question() {
           FERRULE_TIMEOUT);
 }
 
+void a_verifier_that_throws_refuses_the_caller() {
+    Callbacks callbacks;
+    callbacks.question("/auth/verify", [](const Json &token) -> Json { throw std::runtime_error(token.as<std::string>()); });
+    Server server("test", callbacks);
+    Client client(Json::object({{"url", server.listen(R"({"port": 0})"_mcp)}, {"auth", R"({"token": "s3cret"})"_mcp}}));
+    CHECK(thrown_by([&] { client.list("tools"); }).status() != FERRULE_TIMEOUT);
+}
+
 void on_a_polled_lane_get_throws_and_a_continuation_runs() {
     Lane lane = Lane::polled();
     auto captured = std::make_shared<std::string>("hello");
@@ -159,6 +167,7 @@ int main(int argc, char **argv) {
         CASE(exceptions_stop_at_the_boundary_and_only_meant_messages_show),
         CASE(futures_give_results_and_can_be_cancelled),
         CASE(a_tool_asks_the_user_and_a_callback_that_throws_fails_the_question),
+        CASE(a_verifier_that_throws_refuses_the_caller),
         CASE(on_a_polled_lane_get_throws_and_a_continuation_runs),
         CASE(a_host_asks_for_approval_and_calls_a_server_over_http),
     };

@@ -114,4 +114,7 @@ test("a trace runs from the caller through the wire into the handler", async (t)
     JSON.stringify([handler.attributes, handler.status, handler.events]),
     /key is/,
   );
+  assert.equal(request.attributes["gen_ai.operation.name"], "execute_tool");
+  await (await connect(t, server)).listTools();
+  assert.equal(exporter.getFinishedSpans().at(-1).name, "tools/list");
 });

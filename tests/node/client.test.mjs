@@ -45,6 +45,7 @@ test("many calls share one signal without piling up listeners", async (t) => {
   const calls = texts.map((text) => textOf(client, "echo", { text }, { signal }));
   assert.equal(getEventListeners(signal, "abort").length, 1);
   assert.deepEqual(await Promise.all(calls), texts);
+  assert.equal(getEventListeners(signal, "abort").length, 0);
 });
 
 test("a timeout is in milliseconds, and has its own class", async (t) => {

@@ -23,6 +23,18 @@ test("importing and registering start no thread", {
   assert.equal(await run(script(source)), "0");
 });
 
+test("importing and mounting replace no global", async () => {
+  const source = `
+    const names = Object.getOwnPropertyNames(globalThis);
+    const before = [fetch, Request, Response, Headers, console.log, JSON.stringify];
+    const { Server } = await import("ferrule-mcp");
+    new Server({ name: "guest" }).fetchHandler();
+    const after = [fetch, Request, Response, Headers, console.log, JSON.stringify];
+    const added = Object.getOwnPropertyNames(globalThis).filter((name) => !names.includes(name));
+    console.log(JSON.stringify([after.every((it, index) => it === before[index]), ...added]));`;
+  assert.equal(await run(script(source)), "[true]");
+});
+
 test("the process waits for a pending call, then ends although a client is open", async () => {
   const source = `${PRELUDE}
     const client = await Client.connect(fixture);
@@ -65,8 +77,44 @@ test("a server that its own handlers refer to is collected, unless it is listeni
   assert.equal(await run(script(source, "--expose-gc")), "undefined undefined object");
 });
 
+test("the context of a mounted request is let go with it", async () => {
+  const source = `${PRELUDE}
+    import { AsyncLocalStorage } from "node:async_hooks";
+    import { setTimeout as delay } from "node:timers/promises";
+    const handle = new Server({ name: "mounted" }).fetchHandler();
+    async function request() {
+      const store = {};
+      await new AsyncLocalStorage().run(store, handle, new Request("http://localhost/mcp"));
+      return new WeakRef(store);
+    }
+    const store = await request();
+    do {
+      await delay(20);
+      gc();
+    } while (store.deref());
+    console.log("collected");`;
+  assert.equal(await run(script(source, "--expose-gc"), { timeout: 30_000 }), "collected");
+});
+
 test("200 workers are terminated in mid-call, and leave nothing behind", async () => {
   assert.equal(await run(node("tests/node/programs/terminate.mjs", "200")), "200 terminated");
+});
+
+test("running out of descriptors fails a call, and not those after it", async () => {
+  const source = `${PRELUDE}
+    import { closeSync, openSync } from "node:fs";
+    const server = new Server({ name: "starved" });
+    server.registerTool("tool", {}, () => "served");
+    const attempt = async () => (await (await Client.connect(server)).callTool({ name: "tool" })).content[0].text;
+    const taken = [];
+    try {
+      for (;;) taken.push(openSync("/dev/null"));
+    } catch {}
+    const first = await attempt().catch((error) => error.name);
+    for (const descriptor of taken) closeSync(descriptor);
+    console.log(first, await attempt());`;
+  const limited = ["sh", "-c", 'ulimit -n 64 && exec "$@"', "sh", ...script(source)];
+  assert.equal(await run(limited), "FerruleError served");
 });
 
 test("a listener that throws is reported, and costs no call", async (t) => {

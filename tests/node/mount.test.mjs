@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import http2 from "node:http2";
 import { test } from "node:test";
 import { createAdaptorServer } from "@hono/node-server";
 import express from "express";
@@ -37,6 +38,13 @@ const APPS = {
     return createAdaptorServer({ fetch: app.fetch, overrideGlobalObjects: false });
   },
 };
+
+const INITIALIZE = JSON.stringify({
+  jsonrpc: "2.0",
+  id: 1,
+  method: "initialize",
+  params: { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "c" } },
+});
 
 const post = (body, headers) => ({
   method: "POST",
@@ -103,13 +111,33 @@ test("a handler that starts after a confirmation still has its request's context
   }
 });
 
-test("the 2024 transport learns its endpoint under the prefix", async (t) => {
+test("the 2024 transport learns its endpoint under the prefix, and keeps the context", async (t) => {
   const server = newServer();
   server.registerTool("who", {}, () => storage.getStore());
+  server.registerTool("confirmed", { confirm: true }, () => `${storage.getStore()}`);
   const origin = await serveHttp(t, APPS.Express(server));
   const headers = { "x-user": "ann" };
-  const client = await connect(t, `${origin}/agent/sse`, { transport: "sse", headers });
+  const onElicit = () => ({ action: "accept", content: {} });
+  const client = await connect(t, `${origin}/agent/sse`, { transport: "sse", headers, onElicit });
   assert.equal(await textOf(client, "who"), "ann");
+  assert.equal(await textOf(client, "confirmed"), "ann");
+});
+
+test("over HTTP/2 the authority is the host", async (t) => {
+  const warned = t.mock.method(process, "emitWarning");
+  const web = http2.createServer(newServer({ maxMessageSize: 1000 }).nodeHandler());
+  await once(web.listen(0, "127.0.0.1"), "listening");
+  const session = http2.connect(`http://127.0.0.1:${web.address().port}`);
+  t.after(() => [session.destroy(), web.close()]);
+  async function status(authority, body) {
+    const headers = { ":method": "POST", ":path": "/mcp", "content-type": "application/json" };
+    const stream = session.request({ ...headers, ":authority": authority }).end(body);
+    return (await once(stream.resume(), "response"))[0][":status"];
+  }
+  assert.equal(await status("localhost", INITIALIZE), 200);
+  assert.equal(await status("other.example", INITIALIZE), 403);
+  assert.equal(await status("localhost", "x".repeat(200_000)), 413);
+  assert.equal(warned.mock.callCount(), 0);
 });
 
 test("Express may name the endpoint itself", async (t) => {
@@ -123,10 +151,11 @@ test("Express may name the endpoint itself", async (t) => {
 });
 
 test("a fetch handler serves an unknown peer only if anonymous callers are allowed", async () => {
-  const params = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "c" } };
-  const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize", params });
   const send = (options, connection) =>
-    newServer(options).fetchHandler()(new Request("http://localhost/mcp", post(body)), connection);
+    newServer(options).fetchHandler()(
+      new Request("http://localhost/mcp", post(INITIALIZE)),
+      connection,
+    );
   const refused = await send();
   assert.equal(refused.status, 403);
   assert.match(await refused.text(), /allow_anonymous/);

@@ -156,6 +156,14 @@ test("any other exception shows its type, is logged, and is the cause in process
   await eventually(() => server.logged.some(({ message }) => /12345.*tools\.test/s.test(message)));
 });
 
+test("an exception in a resource is the cause of the error in process, shown or not", async (t) => {
+  for (const showErrors of [false, true]) {
+    const [server, cause] = [newServer({ showErrors }), new RangeError("no")];
+    server.registerResource("note", "note://1", {}, () => Promise.reject(cause));
+    await assert.rejects((await connect(t, server)).readResource({ uri: "note://1" }), { cause });
+  }
+});
+
 test("showErrors reveals the listed classes only", async (t) => {
   const client = await connect(t, throwing({ showErrors: [QuotaError] }).server);
   assert.match(await failureOf(client, "quota"), /over quota/);

@@ -58,6 +58,30 @@ test("without the option a long integer is a number, and its digits stay within 
   assert.equal(seen, 'number {"n":9007199254740993}');
 });
 
+for (const bigint of [false, true]) {
+  test(`with bigint ${bigint}, middleware that passes a result on keeps its digits`, async (t) => {
+    const server = newServer({ bigint }).use(async (_request, next) => ({ ...(await next()) }));
+    server.registerTool("id", {}, () => ({ id: 2n ** 53n + 1n }));
+    const { structuredContent } = await call(await connect(t, server, { bigint: true }), "id");
+    assert.equal(structuredContent.id, 2n ** 53n + 1n);
+  });
+}
+
+test("with the option, callbacks and answers have every digit too", async (t) => {
+  const [id, seen] = [2n ** 53n + 1n, []];
+  const server = newServer({ bigint: true });
+  server.registerTool("ask", {}, async (ctx) => {
+    ctx.notify("test/id", { id });
+    const { content } = await ctx.elicit("Id?", { properties: { id: { type: "integer" } } });
+    seen.push(ctx.meta.id, content.id);
+  });
+  const onElicit = () => ({ action: "accept", content: { id } });
+  const onNotification = ({ params }) => seen.push(params.id);
+  const client = await connect(t, server, { bigint: true, onElicit, onNotification });
+  await call(client, "ask", {}, { meta: { id } });
+  assert.deepEqual(seen, [id, id, id]);
+});
+
 test("digits inside an escaped string stay text beside a long integer", async (t) => {
   const client = await connect(t, mirror({ bigint: true }), { bigint: true });
   const args = { text: '\\"12345678901234567890\n'.repeat(1000), n: 2n ** 64n };

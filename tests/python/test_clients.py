@@ -1,6 +1,8 @@
 """Clients and hosts in the places where programs use them: tasks, threads, several loops and none."""
 
 import asyncio
+import contextvars
+import io
 import os
 import sys
 import threading
@@ -11,6 +13,7 @@ from ferrule import (
     Client,
     ClosedError,
     ConnectionFailed,
+    Context,
     ElicitResult,
     FerruleError,
     Host,
@@ -21,7 +24,7 @@ from ferrule import (
     ToolError,
 )
 from ferrule.types import Task
-from support import PATIENCE, eventually
+from support import PATIENCE, eventually, soon
 
 
 def config_of(command, **others):
@@ -126,6 +129,77 @@ async def test_closing_cancels_a_callback_that_still_waits_for_the_user(command)
         callback = await asking.get()
     await asyncio.wait([call, callback], timeout=PATIENCE)
     assert callback.cancelled() and isinstance(call.exception(), FerruleError)
+
+
+def test_an_async_callback_of_a_blocking_client_is_cancelled_when_its_question_is_withdrawn(server):
+    stages = []
+
+    @server.tool
+    async def ask(ctx: Context):
+        question = asyncio.create_task(ctx.confirm("Sure?"))
+        await soon(lambda: stages)
+        question.cancel()
+        await soon(lambda: "ended" in stages)
+        return "withdrawn"
+
+    async def never(params):
+        try:
+            stages.append("asked")
+            await asyncio.sleep(600)
+        finally:
+            stages.append("ended")
+
+    with SyncClient(server, protocol="legacy", elicitation_callback=never) as client:
+        assert client.call_tool("ask").text == "withdrawn"
+
+
+async def test_giving_up_a_call_does_not_interrupt_a_callback_that_handles_credentials(server):
+    started, release, tokens = asyncio.Event(), asyncio.Event(), []
+
+    async def refresh():
+        started.set()
+        await release.wait()
+        tokens.append("saved")
+        return "token"
+
+    async with server.listen() as url:
+        client = Client(url, auth=refresh, connect_timeout=1)
+        with pytest.raises(RequestTimeout):
+            await client.connect()
+        await asyncio.wait_for(started.wait(), PATIENCE)
+        await asyncio.sleep(0.05)
+        release.set()
+        await soon(lambda: tokens)
+        await client.close()
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+async def test_a_progress_callback_sees_the_context_variables_of_its_own_call(command, asynchronous):
+    user, seen = contextvars.ContextVar("user"), []
+
+    def note(*_):
+        seen.append(user.get())
+
+    async def note_async(*_):
+        note()
+
+    user.set("whoever connected")
+    async with Client(command) as client:
+        user.set("the caller")
+        callback = note_async if asynchronous else note
+        await client.call_tool("progress", {"steps": 1, "seconds": 0}, progress_callback=callback)
+        await soon(lambda: seen)
+    assert seen == ["the caller"]
+
+
+def test_a_child_outlives_the_thread_that_started_it_and_needs_no_real_stderr(command, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
+    client = SyncClient(command, reconnect=False)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(client.call_tool, "count", {"key": "k"}).result()
+    with client:
+        assert client.call_tool("sleep", {"key": "k", "seconds": 0.1}).text == "k"
+        assert client.call_tool("counter", {"key": "k"}).text == "2"
 
 
 async def test_an_exception_leaves_the_block_as_it_is(server):

@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
+import gc
 import json
 import threading
 import urllib.request
+import weakref
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,7 +29,7 @@ from ferrule import (
     TokenVerifier,
 )
 from ferrule.types import PromptReference
-from support import PATIENCE, eventually
+from support import PATIENCE, eventually, soon
 
 user = contextvars.ContextVar("user", default="nobody")
 
@@ -117,6 +120,96 @@ async def test_each_async_call_is_a_task_and_cancellation_reaches_it(server, era
         await asyncio.wait_for(cancelled.wait(), PATIENCE / 2)
 
 
+async def test_cancellation_reaches_an_async_tool_behind_a_plain_decorator(server):
+    started, ended = asyncio.Event(), asyncio.Event()
+
+    async def wait():
+        started.set()
+        try:
+            await asyncio.sleep(600)
+        finally:
+            ended.set()
+
+    server.add_tool(functools.wraps(wait)(lambda: wait()))
+    async with Client(server) as client:
+        call = asyncio.create_task(client.call_tool("wait"))
+        await started.wait()
+        call.cancel()
+        await asyncio.wait_for(ended.wait(), PATIENCE)
+
+
+async def test_a_cancelled_tool_is_not_collected_while_it_cleans_up(server):
+    started, waits, stages = asyncio.Event(), weakref.WeakSet(), []
+
+    @server.tool
+    async def tidy():
+        try:
+            started.set()
+            await asyncio.sleep(600)
+        finally:
+            # A stream's protocol holds its reader like this, and the loop holds tasks only weakly.
+            waits.add(closed := asyncio.Event())
+            await closed.wait()
+            stages.append("cleaned up")
+
+    async with Client(server) as client:
+        call = asyncio.create_task(client.call_tool("tidy"))
+        await started.wait()
+        call.cancel()
+        await soon(lambda: waits)
+        gc.collect()
+        for closed in waits:
+            closed.set()
+        await soon(lambda: stages)
+
+
+def test_an_inline_tool_that_lets_a_cancellation_escape_fails_only_its_call(script):
+    source = """
+        import asyncio
+        from ferrule import Server
+
+        server = Server()
+
+        @server.tool(inline=True)
+        def escape():
+            raise asyncio.CancelledError
+
+        server.add_tool(lambda: "served", "next", inline=True)
+        server.run()
+    """
+    with SyncClient(script(source), reconnect=False, on_stderr=lambda _: None) as client:
+        assert "CancelledError" in client.call_tool("escape").text
+        assert client.call_tool("next").text == "served"
+
+
+def test_a_call_waits_out_a_moment_in_which_no_thread_can_be_started(server, client, monkeypatch):
+    server.add_tool(lambda: "served", "tool")
+    client.connect()
+    refusals = ["can't start new thread"] * 3
+
+    def start(thread, start=threading.Thread.start):
+        if refusals:
+            raise RuntimeError(refusals.pop())
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    assert client.call_tool("tool", timeout=PATIENCE).text == "served" and not refusals
+
+
+def test_progress_only_rises_and_stops_with_the_call(server, client):
+    contexts, steps = [], []
+
+    @server.tool
+    def count(ctx: Context):
+        contexts.append(ctx)
+        for step in (2, 1, 2, 3):
+            contexts[0].report_progress(step + 10 * (len(contexts) - 1))
+
+    for _ in range(2):
+        client.call_tool("count", progress_callback=lambda step, *_: steps.append(step))
+    assert steps == [2, 3]
+
+
 @pytest.mark.parametrize("tool", ["blocking", "awaiting"])
 async def test_questions_run_the_code_before_them_once(server, era, tool):
     runs, forms = [], []
@@ -144,19 +237,23 @@ async def test_questions_run_the_code_before_them_once(server, era, tool):
     assert forms[0]["note"] == {"type": "string", "title": "Note"}
 
 
-async def test_an_inline_tool_asks_by_replay_and_is_told_so_otherwise(server, era):
+async def test_an_inline_tool_asks_by_replay_and_is_told_so_otherwise(era):
+    server = Server(question_timeout=PATIENCE)
+
     def ask(ctx: Context):
         return [ctx.elicit(message, Order).data.size for message in ("small", "large")]
 
     server.add_tool(ask, "parking", inline=True)
     server.add_tool(ask, "replaying", inline=True, replay=True)
+    server.add_tool(ask, "confirmed", inline=True, replay=True, confirm=True)
 
     async def answer(params):
-        return ElicitResult(action="accept", content={"size": params.message})
+        return ElicitResult(action="accept", content={"size": params.message} if " " not in params.message else {})
 
     async with Client(server, protocol=era, elicitation_callback=answer) as client:
         assert "replay=True" in str((await client.call_tool("parking")).cause)
         assert (await client.call_tool("replaying")).text == "small\nlarge"
+        assert (await client.call_tool("confirmed")).text == "small\nlarge"
 
 
 def test_asking_a_client_that_cannot_answer_names_the_capability(server, client):
@@ -284,6 +381,8 @@ def test_resources_prompts_completion_and_custom_methods(server, client):
     completed = client.complete(PromptReference(name="repeat"), {"name": "text", "value": "b"}, {"times": "1"})
     assert completed.completion.values == ["repeat", "b", "times"]
     assert client.request("test/double", {"n": 2})["n"] == 4
+    assert "completions" in client.server_capabilities
+    assert server.remove_resource("file://blob") and client.list_resources().resources == []
 
 
 async def check_token(token):

@@ -3,7 +3,6 @@
 LEAVING_RUNS sets how often each way of leaving is tried: `make soak-python` makes it 200.
 """
 
-import asyncio
 import gc
 import os
 import signal
@@ -14,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ferrule import Client, Server, SyncClient
-from support import PATIENCE, eventually, free_port
+from support import PATIENCE, eventually, free_port, soon
 from support.servers import HttpServer
 
 RUNS = int(os.environ.get("LEAVING_RUNS", "4"))
@@ -235,7 +234,39 @@ async def test_objects_that_their_own_callbacks_refer_to_are_collected_with_thei
         gc.collect()
         return not any(reference() for reference in references) and set(threading.enumerate()) <= before
 
-    deadline = asyncio.get_running_loop().time() + PATIENCE
-    while not freed():
-        assert asyncio.get_running_loop().time() < deadline
-        await asyncio.sleep(0.01)
+    await soon(freed)
+
+
+def test_running_out_of_descriptors_fails_the_first_call_and_not_the_next(script):
+    source = """
+        import asyncio, os, resource
+        from ferrule import Client, FerruleError, Server
+
+        async def main(spare):
+            server, taken = Server(), []
+            server.add_tool(lambda: "served", "tool")
+            try:
+                while True:
+                    taken.append(os.dup(0))
+            except OSError:
+                pass
+            for _ in range(spare):
+                os.close(taken.pop())
+            try:
+                await Client(server).call_tool("tool")
+            except (FerruleError, OSError):
+                pass
+            for descriptor in taken:
+                os.close(descriptor)
+            assert (await Client(server).call_tool("tool")).text == "served"
+
+        import ferrule._hosting, ferrule._session
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        for spare in range(12):
+            if os.fork() == 0:
+                asyncio.run(asyncio.wait_for(main(spare), 15))
+                os._exit(0)
+            assert os.wait()[1] == 0, spare
+    """
+    done = subprocess.run(script(source), stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -165,9 +165,11 @@ def test_each_kind_of_exception_reaches_the_client_in_its_own_way(server, client
     assert result.meta["ferrule/incident"] in caplog.text
 
 
-def test_an_exception_in_a_resource_is_the_cause_of_the_error_in_the_same_process(server, client):
+@pytest.mark.parametrize("show_errors", [False, True])
+def test_an_exception_in_a_resource_is_the_cause_of_the_error_in_the_same_process(show_errors):
+    server = Server(show_errors=show_errors)
     server.add_resource("note://1", lambda: 1 / 0, name="note")
-    with pytest.raises(MCPError) as failed:
+    with SyncClient(server) as client, pytest.raises(MCPError) as failed:
         client.read_resource("note://1")
     assert isinstance(failed.value.__cause__, ZeroDivisionError)
 

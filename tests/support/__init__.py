@@ -1,5 +1,6 @@
 """Helpers that the suites share. This module has the small ones; servers, wire peers and the client have their own."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -31,6 +32,14 @@ def eventually(condition, what, timeout=PATIENCE):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
     return value
+
+
+async def soon(condition):
+    """As `eventually`, while the running loop goes on."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, f"waited {PATIENCE} s"
+        await asyncio.sleep(0.01)
 
 
 def missing(reason):

@@ -31,14 +31,17 @@ class App:
                 await self._serve(scope, body, receive, send)
         elif scope["type"] == "lifespan":
             await self._live(receive, send)
-        else:
+        elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})
+        else:
+            raise ValueError(f"an MCP server is served over HTTP, not {scope['type']!r}")
 
     async def _start(self) -> None:
         """A mounted application is told of no start-up, so the first request on a loop is one."""
         loop = asyncio.get_running_loop()
         if self._started is None or self._started[0] is not loop:
-            self._started = loop, loop.create_task(self._server._host().acquire())
+            # In an empty context, or the task would keep that of this request for good.
+            self._started = loop, contextvars.Context().run(loop.create_task, self._server._host().acquire())
         try:
             await asyncio.shield(self._started[1])
         except Exception:
@@ -54,9 +57,13 @@ class App:
             raise
         await send({"type": "lifespan.startup.complete"})
         await receive()
-        await self._server.shutdown()
-        self._started = None
-        await self._server._host().release(asyncio.get_running_loop())
+        try:
+            await self._server.shutdown()
+            self._started = None
+            await self._server._host().release(asyncio.get_running_loop())
+        except Exception as error:
+            await send({"type": "lifespan.shutdown.failed", "message": repr(error)})
+            raise
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _read(self, receive: Receive) -> bytes | None:
@@ -88,6 +95,7 @@ class App:
         }
         events: asyncio.Queue[Event | None] = asyncio.Queue()
         hub.pending[op] = functools.partial(post, loop, events.put_nowait)
+        # Kept until the core releases it, since a handler may start after the response has ended.
         hub.saved_contexts[op] = contextvars.copy_context()
         watcher = loop.create_task(_until_gone(receive, events))
         exchange = None
@@ -105,7 +113,7 @@ class App:
                 exchange.pull()
         finally:
             watcher.cancel()
-            del hub.pending[op], hub.saved_contexts[op]
+            del hub.pending[op]
             if exchange is not None:
                 exchange.cancel()
 

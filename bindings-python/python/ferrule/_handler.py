@@ -53,11 +53,12 @@ class Handler:
                 arguments[self.context] = self.context_type(self.server, call)
             value = self.fn(**arguments)
             if type(value) is CoroutineType:
-                self.server._hub.spawn(self.run_async(call, value), call.id)
+                self.server._hub.spawn(self.run_async(call, value), call)
+                self.server._hub.relay_cancellation(call)
             else:
                 self.reply(call, value)
         except BaseException as error:
-            self._fail(call, error, span)
+            self._fail(call, error, span, interrupted=isinstance(error, KeyboardInterrupt))
         finally:
             if span:
                 span.end()
@@ -72,19 +73,19 @@ class Handler:
                 begun = self.fn(**arguments)
             self.reply(call, await begun)
         except BaseException as error:
-            self._fail(call, error, span)
+            self._fail(call, error, span, interrupted=not isinstance(error, Exception | SystemExit | CallEnded))
         finally:
             self.tasks.pop(call.id, None)
             if span:
                 span.end()
 
-    def _fail(self, call: Call, error: BaseException, span: Any) -> None:
+    def _fail(self, call: Call, error: BaseException, span: Any, interrupted: bool) -> None:
         if isinstance(error, Suspended):
             return
         if span and not isinstance(error, CallEnded):
             span.fail(type(error).__name__)
-        if not isinstance(error, Exception | SystemExit | CallEnded):
-            # Cancellation and Ctrl-C belong to the loop or the program.
+        if interrupted:
+            # A task's cancellation and Ctrl-C belong to the loop or the program.
             call.finish("error", {"kind": "cancelled", "message": "the handler was interrupted"})
             raise error
         if isinstance(error, CallEnded):

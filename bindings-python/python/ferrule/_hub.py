@@ -13,18 +13,17 @@ import itertools
 import os
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Coroutine, Iterator
-from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
-from ._native import CALLBACK, CANCELLED, DONE, NOTICE, Answer, Call, Lane, Worker
+from ._callbacks import Callback
+from ._native import CALLBACK, CANCELLED, DONE, NOTICE, RELEASED, Answer, Call, Lane, Worker
 from ._signature import is_async
-from .errors import to_core
 
 if TYPE_CHECKING:
     import asyncio
-    import logging
 
     from ._handler import Handler
 
@@ -38,25 +37,15 @@ CLOSED = {"kind": "closed", "message": "the client was closed during the call", 
 
 next_key = itertools.count(1).__next__
 
-_operation_callbacks: dict[int, Callable[[Any], Any]] = {}
+_operation_callbacks: dict[int, Callback] = {}
 _hubs: weakref.WeakSet[Hub] = weakref.WeakSet()
-
-
-def logger() -> logging.Logger:
-    import logging
-
-    return logging.getLogger("ferrule")
-
-
-def forward_log(record: dict[str, str]) -> None:
-    getattr(logger(), record["level"])("%s", record["message"])
 
 
 @contextlib.contextmanager
 def operation_hook(fn: Callable[[Any], Any]) -> Iterator[Hook]:
-    """A callback for the length of one operation, on whichever lane that uses."""
+    """A callback for the length of one operation, on whichever lane that uses, in its starter's context."""
     key = next_key()
-    _operation_callbacks[key] = fn
+    _operation_callbacks[key] = Callback(fn, context=contextvars.copy_context())
     try:
         yield {"key": key}
     finally:
@@ -69,31 +58,28 @@ class Hub:
         """The loops that watch the `LOOP` lane, each with the way to make it stop."""
         self.lanes = [Lane.polled(), Lane.pool(max_threads), Lane.pool(1)]
         self.handlers: dict[int, Handler] = {}
-        self.callbacks: dict[int, Callable[[Any], Any]] = {}
+        self.callbacks: dict[int, Callback] = {}
         self.pending: dict[int, Any] = {}
         """For each operation, a future for its last event or a function for all of them."""
         self.tasks: dict[object, asyncio.Task[None]] = {}
-        """By call id, by the answer that they owe, or by a key of their own."""
+        """A loop holds tasks only weakly. Those that the core may cancel are under the id of their call or answer."""
+        self.owing: set[object] = set()
+        """The keys of the tasks that owe an answer."""
         self.context = contextvars.copy_context()
         self.saved_contexts: dict[int, contextvars.Context] = {}
+        """Of mounted requests until the core releases them, and of middleware while it waits for the next step."""
         self.server: Hub | None = None
         """Of a client, the hub of its server in this process, which must follow it from loop to loop."""
         self.closed = False
-        self._secret: set[int] = set()
         self._needed: set[int] = set()
         self._staffed: set[int] | None = None
         self._lock = threading.Lock()
         _hubs.add(self)
 
     def hook(self, fn: Callable[[Any], Any], lane: int | None = None, secret: bool = False) -> Hook:
-        """Stores a callback. By default one that could block gets a worker thread.
-
-        One that is `secret` handles credentials, so the messages of its exceptions stay out of the log.
-        """
+        """Stores a callback. By default one that could block gets a worker thread."""
         key = next_key()
-        if secret:
-            self._secret.add(key)
-        self.callbacks[key] = fn
+        self.callbacks[key] = Callback(fn, secret)
         return self.address(key, (LOOP if is_async(fn) else POOL) if lane is None else lane)
 
     def address(self, key: int, lane: int) -> Hook:
@@ -120,12 +106,13 @@ class Hub:
         if isinstance(event, tuple):
             kind = event[0]
             if kind == NOTICE or kind == CALLBACK:
-                self._call_back(*event[1:])
+                # An answer that is dropped fails by itself.
+                if callback := self.callbacks.get(event[1]) or _operation_callbacks.get(event[1]):
+                    callback.run(self, *event[2:])
             elif kind == CANCELLED:
-                if task := self.tasks.pop(event[1], None):
-                    from ._loop import post
-
-                    post(task.get_loop(), task.cancel)
+                self._cancel(event[1])
+            elif kind == RELEASED:
+                self.saved_contexts.pop(event[1], None)
             elif (waiter := self.pending.get(event[1])) is not None:
                 if callable(waiter):
                     waiter(event)
@@ -136,25 +123,57 @@ class Hub:
         elif (handler := self.handlers.get(event.key)) is None:
             event.finish("error", {"kind": "protocol", "code": -32602, "message": f"{event.name} has been removed"})
         elif handler.is_async:
-            self.context_of(event).run(self.spawn, handler.run_async(event), event.id)
+            self.context_of(event).run(self.spawn, handler.run_async(event), event)
         else:
             self.context_of(event).run(handler.run, event)
 
-    def spawn(self, coroutine: Coroutine[Any, Any, None], key: object) -> None:
-        from ._loop import spawn
+    def spawn(self, coroutine: Coroutine[Any, Any, None], owed: Call | Answer | None, cancellable: bool = True) -> None:
+        """Runs `coroutine` as a task. If it is `cancellable`, it is cancelled when `owed` is no longer wanted."""
+        from ._loop import choose, post
 
-        spawn(self, coroutine, key)
+        loop, key = choose(self), owed.id if owed and cancellable else object()
 
-    def _call_back(self, key: int, value: Any, answer: Answer | None = None) -> None:
-        # An answer that is dropped fails by itself.
-        if fn := self.callbacks.get(key) or _operation_callbacks.get(key):
-            secret = key in self._secret
-            with _answering(answer, secret):
-                result = self.context.copy().run(fn, value)
-                if isawaitable(result):
-                    self.spawn(_await_answer(result, answer, secret), answer or object())
-                elif answer:
-                    answer.send(result)
+        def start() -> None:
+            task = loop.create_task(coroutine)
+            self._keep(key, task)
+            if isinstance(owed, Answer):
+                self.owing.add(key)
+            if owed and cancellable and owed.is_cancelled():
+                # The news came to another thread before there was a task.
+                loop.call_soon(self._cancel, key)
+
+        post(loop, start)
+
+    def _keep(self, key: object, task: asyncio.Task[None]) -> None:
+        def forget(_: object) -> None:
+            self.tasks.pop(key, None)
+            self.owing.discard(key)
+
+        self.tasks[key] = task
+        task.add_done_callback(forget)
+
+    def _cancel(self, key: object) -> None:
+        if task := self.tasks.pop(key, None):
+            from ._loop import post
+
+            def cancel() -> None:
+                # Under a new key, so that its clean-up is neither collected nor cancelled again.
+                self._keep(object(), task)
+                task.cancel()
+
+            post(task.get_loop(), cancel)
+
+    def relay_cancellation(self, call: Call) -> None:
+        """Has the call's task cancelled with it, which the core does by itself only for calls on the `LOOP` lane."""
+        op, key = next_key(), call.id
+
+        def ended(end: Event) -> None:
+            del self.pending[op]
+            if end[2]:
+                self._cancel(key)
+
+        self.pending[op] = ended
+        call.start("ended", None, self.lanes[LOOP], op)
 
     def close(self) -> None:
         """Ends the threads, the operations and the callbacks that still owe an answer, and drops the rest."""
@@ -164,8 +183,8 @@ class Hub:
         self.callbacks.clear()
         for op in list(self.pending):
             self.dispatch((DONE, op, None, CLOSED))
-        for owed in [key for key in list(self.tasks) if isinstance(key, Answer)]:
-            self.dispatch((CANCELLED, owed))
+        for key in list(self.owing):
+            self._cancel(key)
         self._leave_loops()
 
     def _leave_loops(self) -> None:
@@ -179,30 +198,6 @@ class Hub:
                 lane.close()
 
 
-@contextlib.contextmanager
-def _answering(answer: Answer | None, secret: bool) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        wire = to_core(error) if answer else None
-        if wire is None and secret:
-            import traceback
-
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            logger().error("An auth callback raised %s:\n%s", type(error).__name__, frames)
-        elif wire is None:
-            logger().error("A callback failed", exc_info=error)
-        if answer:
-            answer.fail(wire or {"kind": "internal", "message": f"a callback raised {type(error).__name__}"})
-
-
-async def _await_answer(result: Any, answer: Answer | None, secret: bool) -> None:
-    with _answering(answer, secret):
-        value = await result
-        if answer:
-            answer.send(value)
-
-
 def _start_worker(worker: Worker, hub: weakref.ref[Hub]) -> None:
     threading.Thread(target=_work, args=(worker, hub), name="ferrule-worker", daemon=True).start()
 
@@ -210,7 +205,11 @@ def _start_worker(worker: Worker, hub: weakref.ref[Hub]) -> None:
 def _work(worker: Worker, hub: weakref.ref[Hub]) -> None:
     while (event := worker.next()) is not None and (alive := hub()) is not None:
         if isinstance(event, Worker):
-            _start_worker(event, hub)
+            try:
+                _start_worker(event, hub)
+            except RuntimeError:
+                # No thread is to be had for now. This one must live on, or nobody would take the work.
+                time.sleep(0.005)
         else:
             alive.dispatch(event)
         # Neither may be kept while we wait.

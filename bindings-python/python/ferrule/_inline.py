@@ -1,7 +1,7 @@
 """Questions from an inline handler. It runs on the serving thread, so it may never wait for an answer.
 
-For a modern request the core ends each round of a `replay` handler at once. Where it would wait instead, as for a
-legacy client or in a task, we unwind the handler ourselves and run it again when the answer has come.
+Where it can, the core ends each round of a `replay` handler at once. Where it would wait instead, as for a legacy
+client or in a task, we unwind the handler ourselves and run it again when the answer has come.
 """
 
 from __future__ import annotations
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from .server import Server
 
 _QUESTIONS = ("elicit", "confirm", "sample", "list_roots", "ask")
-_FIRST_MODERN = "2026-07-28"
 
 _answers_so_far: dict[int, list[Event]] = {}
 """By call id, from just before a handler is run again until its new context takes them."""
@@ -37,7 +36,7 @@ class _Replaying(Context):
         self._asked = 0
 
     async def _perform(self, name: str, args: Any) -> Any:
-        if name not in _QUESTIONS or (self.protocol_version >= _FIRST_MODERN and self.task_id is None):
+        if name not in _QUESTIONS or not self._call.command("waits_to_ask", None):
             return await super()._perform(name, args)
         self._asked += 1
         if self._asked <= len(self._answers):

@@ -106,17 +106,11 @@ def _deliver(events: list[Any], hub: Hub, loop: AbstractEventLoop) -> None:
         hub.dispatch(event)
 
 
-def spawn(hub: Hub, coroutine: Coroutine[Any, Any, None], key: object) -> None:
-    """Runs `coroutine` on this thread's loop, or else on one of the hub's, or else in the background."""
-    loop = asyncio._get_running_loop()
-    if loop not in hub.loops:
-        loop = next((loop for loop in list(hub.loops) if loop.is_running()), None) or background()
-
-    def start() -> None:
-        task = hub.tasks[key] = loop.create_task(coroutine)
-        task.add_done_callback(lambda _: hub.tasks.pop(key, None))
-
-    post(loop, start)
+def choose(hub: Hub) -> AbstractEventLoop:
+    """The loop for a new task: this thread's, or else one of the hub's, or else the one in the background."""
+    if (loop := asyncio._get_running_loop()) in hub.loops:
+        return loop
+    return next((loop for loop in list(hub.loops) if loop.is_running()), None) or background()
 
 
 async def run(hub: Hub, start: Callable[..., Operation], *args: Any) -> Any:

@@ -1,7 +1,8 @@
 """The compiled module. It converts values and holds the core's handles; it keeps no Python object and calls no handler.
 
 Events other than calls are tuples: `(DONE, op, result, error)`, `(NOTICE, key, input)`,
-`(CALLBACK, key, input, answer)`, `(CANCELLED, call_id)` and `(HTTP, op, head, chunk, last)`.
+`(CALLBACK, key, input, answer)`, `(CANCELLED, call_or_answer_id)`, `(HTTP, op, head, chunk, last)` and
+`(RELEASED, context)`.
 """
 
 from typing import Any, Literal, final
@@ -11,6 +12,7 @@ NOTICE: int
 CALLBACK: int
 CANCELLED: int
 HTTP: int
+RELEASED: int
 
 STRUCTURE_NEVER: int
 STRUCTURE_DICTS: int
@@ -42,6 +44,9 @@ class Worker:
 
 @final
 class Answer:
+    @property
+    def id(self) -> int: ...
+    def is_cancelled(self) -> bool: ...
     def send(self, value: Any) -> None: ...
     def fail(self, error: dict[str, Any]) -> None: ...
 
@@ -59,7 +64,7 @@ class Object:
     @staticmethod
     def server(options: Any, lanes: list[Lane]) -> Object: ...
     @staticmethod
-    def client(target: Any, options: Any, lanes: list[Lane]) -> Object: ...
+    def client(options: Any, lanes: list[Lane]) -> Object: ...
     @staticmethod
     def in_memory(server: Object, options: Any, lanes: list[Lane]) -> Object: ...
     @staticmethod

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import _blocking, _native, _tracing, types
 from ._blocking import blocking, finish
-from ._hub import LOOP, NOTICES, POOL, Hook, Hub, forward_log, operation_hook
+from ._hub import LOOP, NOTICES, POOL, Hook, Hub, operation_hook
+from ._log import forward_log
 from ._model import given, wire_name
 from ._signature import is_async
 from .errors import ClosedError, FerruleError, MCPError
@@ -145,20 +146,20 @@ class Peer:
             except BaseException as error:
                 if span:
                     span.fail(type(error).__name__)
-                if isinstance(error, MCPError):
-                    error.__cause__ = self._cause(str(error).partition("(incident ")[2].partition(";")[0])
+                if isinstance(error, MCPError) and (cause := self._cause(error.data)):
+                    error.__cause__ = cause
                 raise
             if span and isinstance(result, dict) and result.get("isError"):
                 span.fail("tool_error")
             return result
 
-    def _cause(self, incident: str) -> BaseException | None:
-        """The exception behind an incident, if the server is in this process."""
+    def _cause(self, details: Any) -> BaseException | None:
+        """The exception that an error's `data` or a result's `_meta` names, if the server is in this process."""
         return None
 
     def _tool_result(self, members: dict[str, Any]) -> CallToolResult:
         result = CallToolResult.from_wire(members)
-        if members.get("isError") and result.meta and (cause := self._cause(str(result.meta.get("ferrule/incident")))):
+        if members.get("isError") and (cause := self._cause(result.meta)):
             vars(result)["_cause"] = cause
         return result
 

@@ -9,7 +9,8 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ._hub import LOOP, Event, logger, next_key
+from ._hub import LOOP, Event, next_key
+from ._log import logger
 from ._model import given
 from ._native import Lane, Operation
 from .errors import from_core

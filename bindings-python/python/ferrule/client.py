@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._blocking import blocking, finish
-from ._hub import forward_log
+from ._log import forward_log
 from ._model import given
 from ._peer import Peer, SyncPeer
 from ._session import roots_of, session_options
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
     from .server import Server
 
     Target = str | Sequence[str | os.PathLike[str]] | Server
-
-_OF_TARGET = ("env", "cwd", "inherit_env", "on_stderr", "transport", "headers", "auth", "proxy")
-_OF_TLS = ("ca_files", "cert_file", "key_file")
 
 
 class _Connection:
@@ -95,14 +92,13 @@ class Client(Peer, _Connection):
         if self._server:
             self._hub.server = self._server._hub
             return _native.Object.in_memory(self._server._core, options, self._hub.lanes)
-        target = self._target | {name: options.pop(name) for name in _OF_TARGET + _OF_TLS if name in options}
-        if "on_stderr" in target:
-            target["on_stderr"] = self._notice(target["on_stderr"])
-        if "auth" in target:
+        if "on_stderr" in options:
+            options["on_stderr"] = self._notice(options["on_stderr"])
+        if "auth" in options:
             from .auth import for_client
 
-            target["auth"] = for_client(target["auth"], lambda fn, call: self._hook(fn, call, secret=True))
-        return _native.Object.client(target, options, self._hub.lanes)
+            options["auth"] = for_client(options["auth"], lambda fn, call: self._hook(fn, call, secret=True))
+        return _native.Object.client(options | self._target, self._hub.lanes)
 
     async def _open(self) -> Any:
         if self._server:
@@ -133,9 +129,9 @@ class Client(Peer, _Connection):
         finally:
             await self._keep_hold(None)
 
-    def _cause(self, incident: str) -> BaseException | None:
+    def _cause(self, details: Any) -> BaseException | None:
         causes = self._server._causes if self._server else None
-        return causes.pop(incident, None) if causes else None
+        return causes.pop(str(details.get("ferrule/incident")), None) if causes and isinstance(details, dict) else None
 
     def _info(self) -> dict[str, Any]:
         if not self._built:

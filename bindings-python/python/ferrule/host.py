@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from . import _native
 from ._blocking import blocking
 from ._callbacks import then
-from ._hub import forward_log
+from ._log import forward_log
 from ._model import given
 from ._peer import Peer, SyncPeer
 from ._session import session_options

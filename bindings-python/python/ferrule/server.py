@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _blocking, _native, _serving
 from ._catalog import Catalog
-from ._hub import LOOP, Hub, forward_log, logger
+from ._hub import LOOP, Hub
+from ._log import forward_log, logger
 from ._model import given
 
 if TYPE_CHECKING:

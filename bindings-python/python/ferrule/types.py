@@ -228,6 +228,7 @@ class ElicitRequestParams(Model):
     mode: Literal["form", "url"] = "form"
     requested_schema: dict[str, Any] | None = None
     url: str | None = None
+    meta: dict[str, Any] | None = None
 
 
 class ElicitResult(Result):
@@ -249,6 +250,7 @@ class CreateMessageRequestParams(Model):
     model_preferences: dict[str, Any] | None = None
     tools: list[Tool] | None = None
     tool_choice: dict[str, Any] | None = None
+    meta: dict[str, Any] | None = None
 
 
 class CreateMessageResult(Result):

@@ -12,6 +12,7 @@ impl Object for Call {
     fn command(&self, name: &str, args: &str) -> Result<Json> {
         match name {
             "info" => return Ok(self.info()),
+            "waits_to_ask" => return Ok(Json::of(&self.waits_to_ask())),
             "log" => {
                 arguments!(args, &[], { level: LogLevel, #[serde(default = "Json::null")] data: Json, logger: Option<String> });
                 self.log(level, logger.as_deref(), &data);

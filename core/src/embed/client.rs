@@ -10,14 +10,36 @@ use crate::transport::Command;
 use crate::wire::json::{self, Json};
 use crate::{Error, Observer, Result};
 
+/// The options that say how to reach the server.
+const TARGET: &[&str] = &[
+    "command",
+    "env",
+    "cwd",
+    "inherit_env",
+    "on_stderr",
+    "url",
+    "transport",
+    "headers",
+    "auth",
+    "proxy",
+    "ca_files",
+    "cert_file",
+    "key_file",
+];
+
 #[derive(Clone)]
 pub struct Client {
     pub(super) client: crate::Client,
 }
 
 impl Client {
-    pub fn new(target: &str, options: &str, lanes: Vec<Lane>) -> Result<Self> {
-        let connector: Arc<dyn Connector> = match json::pick(&json::checked(target)?, ["command", "url"]) {
+    /// `options` has the target's members beside the client's own.
+    pub fn new(options: &str, lanes: Vec<Lane>) -> Result<Self> {
+        let options = json::checked(options)?;
+        let target = json::members(&options).filter(|(name, _)| TARGET.contains(&&**name));
+        let target = target.fold(json::Object::new(), |target, (name, value)| target.raw(&name, value)).end();
+        let target = target.as_str();
+        let connector: Arc<dyn Connector> = match json::pick(target, ["command", "url"]) {
             [Some(_), None] => Arc::new(event::read::<Command>(target, &lanes)?),
             #[cfg(feature = "http")]
             [None, Some(_)] => Arc::new(event::read::<crate::transport::Remote>(target, &lanes)?),
@@ -25,7 +47,7 @@ impl Client {
             [None, Some(_)] => return Err(Error::invalid("this build has no HTTP; use the full library")),
             _ => return Err(Error::invalid("a client's target has either a command or a url")),
         };
-        Self::with(connector, options, &lanes)
+        Self::with(connector, json::Object::from(&options, TARGET).end().as_str(), &lanes)
     }
 
     pub fn in_memory(server: &Server, options: &str, lanes: Vec<Lane>) -> Result<Self> {

@@ -21,9 +21,11 @@ pub enum Event {
     Call { key: u64, call: Call },
     Cancelled { call: u64 },
     Callback { key: u64, input: Json, answer: Answer },
+    Withdrawn { answer: u64 },
     Notice { key: u64, input: Json },
     Done { op: u64, result: Result<Json> },
     Http { op: u64, head: Option<HttpHead>, chunk: Bytes, last: bool },
+    Released { context: u64 },
 }
 
 impl Work for Event {
@@ -38,11 +40,47 @@ pub struct HttpHead {
 }
 
 /// Where a callback's result goes. Dropping it fails the callback.
-pub struct Answer(oneshot::Sender<Result<Json>>);
+pub struct Answer {
+    id: u64,
+    sender: oneshot::Sender<Result<Json>>,
+}
 
 impl Answer {
+    /// Unique in this process, among calls too.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Nobody waits for it any more. This is true before the [`Event::Withdrawn`] is queued.
+    pub fn is_cancelled(&self) -> bool {
+        self.sender.is_closed()
+    }
+
     pub fn send(self, result: Result<Json>) {
-        runtime::scope(|| drop(self.0.send(result)));
+        runtime::scope(|| drop(self.sender.send(result)));
+    }
+}
+
+/// The wait for an [`Answer`], which tells the host if it is given up.
+struct Awaited {
+    id: u64,
+    receiver: oneshot::Receiver<Result<Json>>,
+    lane: Lane,
+}
+
+impl Awaited {
+    async fn answer(mut self) -> Result<Json> {
+        let dropped = |_| Err(Error::new(ErrorKind::Closed, "a callback was dropped without an answer"));
+        (&mut self.receiver).await.unwrap_or_else(dropped)
+    }
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        if !self.receiver.is_terminated() {
+            self.receiver.close();
+            self.lane.push(Event::Withdrawn { answer: self.id });
+        }
     }
 }
 
@@ -93,13 +131,9 @@ impl Resolver for Lanes {
     fn hook(&self, reference: Reference) -> Result<Hook> {
         let lane = lane_of(&self.0, reference)?;
         Ok(Hook::new(move |input| {
-            let (answer, answered) = oneshot::channel();
-            lane.push(Event::Callback { key: reference.key, input, answer: Answer(answer) });
-            async {
-                answered
-                    .await
-                    .unwrap_or_else(|_| Err(Error::new(ErrorKind::Closed, "a callback was dropped without an answer")))
-            }
+            let (id, (sender, receiver)) = (crate::server::serial(), oneshot::channel());
+            lane.push(Event::Callback { key: reference.key, input, answer: Answer { id, sender } });
+            Awaited { id, receiver, lane: lane.clone() }.answer()
         }))
     }
 

@@ -7,6 +7,8 @@ mod event;
 mod host;
 #[cfg(feature = "http")]
 mod mount;
+#[cfg(feature = "http")]
+mod release;
 mod server;
 
 pub use self::client::Client;

@@ -9,6 +9,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use tokio::sync::Semaphore;
 
+use super::release::Release;
 use super::{Event, HttpHead, Lane, Server};
 use crate::runtime;
 use crate::transport::http::{Endpoint, Head, Reach};
@@ -48,7 +49,7 @@ impl Exchange {
 }
 
 impl HttpRequest {
-    fn into_parts(self) -> Option<(Head, Bytes)> {
+    fn into_parts(self, release: Release) -> Option<(Head, Bytes)> {
         let mut headers = HeaderMap::with_capacity(self.headers.len());
         // HTTP/2's pseudo-headers are no headers, but its authority is the host.
         for (name, value) in self.headers.into_iter().filter(|(name, _)| name == ":authority" || !name.starts_with(':'))
@@ -71,6 +72,7 @@ impl HttpRequest {
             bound: None,
             peer,
             secure: self.secure,
+            _held: Some(Box::new(release)),
         };
         Some((
             Head { method: self.method.parse().ok()?, uri, headers, reach: Arc::new(reach), context: self.context },
@@ -107,7 +109,8 @@ impl Delivery {
     }
 
     async fn serve(&mut self, server: &crate::Server, request: HttpRequest, wanted: &Semaphore) {
-        let (endpoint, (head, body)) = match (Endpoint::new(server), request.into_parts()) {
+        let release = Release::new(&self.lane, request.context);
+        let (endpoint, (head, body)) = match (Endpoint::new(server), request.into_parts(release)) {
             (Ok(endpoint), Some(parts)) => (endpoint, parts),
             (Ok(_), None) => return self.fail(400, "The request's method, path or headers are not valid HTTP".into()),
             (Err(error), _) => {

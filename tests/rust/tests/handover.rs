@@ -219,8 +219,8 @@ fn http_answers_each_call_once_whichever_thread_drives_it() {
 fn threads_that_share_a_client_each_get_their_own_replies() {
     // The smallest server: it turns each request into a result that holds the request's params.
     let echo = r#"s/"method":"[^"]*","params":{/"result":{"supportedVersions":["2026-07-28"],/"#;
-    let target = json!({"command": ["sed", "-u", echo]}).to_string();
-    let client = embed::Client::new(&target, &json!({"timeout": STALL.as_secs()}).to_string(), Vec::new()).unwrap();
+    let options = json!({"command": ["sed", "-u", echo], "timeout": STALL.as_secs()}).to_string();
+    let client = embed::Client::new(&options, Vec::new()).unwrap();
     together("calls on a client's pipe", 0..4, |thread| {
         let (lane, mut calls) = (if thread == 0 { Lane::polled() } else { Lane::blocking() }, 0);
         for round in (0..rounds()).map(|round| round * 4 + thread) {
