@@ -148,9 +148,7 @@ def test_the_result_of_a_custom_method_is_passed_on_as_it_is(pair, sent, got):
     assert list(client.result(id).items()) == list((sent if got is None else got).items())
 
 
-def test_integers_of_any_size_keep_their_digits(language, pair):
-    if language == "node":
-        pytest.skip("a JavaScript caller gets a BigInt only by opting in")
+def test_integers_of_any_size_keep_their_digits(pair):
     value = {"n": [2**53 + 1, 10**30 + 1]}
     call, request = calling(pair, value)
     request.reply({"content": [], "structuredContent": request["params"]["arguments"]})
@@ -286,6 +284,15 @@ def test_one_odd_tool_hides_no_other_and_output_is_checked_tool_by_tool(pair):
         call = client.start_call("typed")
         mock.expect().reply({"content": [], **reply})
         assert client.result(call) if accepted else "typed" in client.error(call)["message"]
+
+
+def test_a_tool_with_an_invalid_header_name_is_the_only_one_left_out(pair):
+    mock, client = pair
+    mirrored = {"type": "object", "properties": {"x": {"type": "string", "x-mcp-header": "no spaces"}}}
+    mock.tools = [tool("bad", inputSchema=mirrored), tool("good")]
+    uses_headers = mock.modern and isinstance(mock, HttpMock)
+    names = [entry["name"] for entry in client.run("list", kind="tools")["tools"]]
+    assert names == (["good"] if uses_headers else ["bad", "good"])
 
 
 def test_a_caching_hint_is_honoured_until_it_runs_out(pair):

@@ -62,14 +62,13 @@ def test_a_server_that_closes_stdout_and_lives_on_fails_its_calls(peers):
     assert client.error(call)["kind"] == "connection"
 
 
-def test_a_reply_with_a_stray_print_in_front_never_leaves_its_caller_waiting_for_ever(peers):
+def test_a_reply_with_a_stray_print_in_front_still_reaches_its_caller(peers):
     mock = peers.mock("stdio")
-    client = peers.client(mock.target, timeout=0.5).connect()
+    client = peers.client(mock.target).connect()
     call, request = client.start_call("tool"), mock.expect()
     request.write(b"50%")
     request.reply_text("ok")
-    outcome = client.outcome(call)
-    assert "result" in outcome or outcome["error"]["kind"] == "timeout"
+    assert client.result(call)["content"][0]["text"] == "ok"
 
 
 STARTS = {
@@ -98,6 +97,32 @@ def test_a_banner_and_a_flood_on_stderr_do_not_stop_the_handshake(peers):
     script = 'echo Server ready; head -c 262144 /dev/zero | tr "\\0" e >&2; exec "$@"'
     client = peers.client(through_shell(script, peers.mock("stdio").target)).connect()
     assert client.info["protocol_version"] == MODERN
+
+
+def test_only_the_tail_of_a_long_stderr_is_kept(peers):
+    script = 'head -c 262144 /dev/zero | tr "\\0" e >&2; echo last "words" >&2; exit 1'
+    client = peers.client({"command": ["sh", "-c", script]})
+    message = client.error(client.start("connect"))["message"]
+    assert "last words" in message and len(message) < 20_000
+
+
+def test_a_command_is_looked_up_on_the_childs_own_path(peers, tmp_path):
+    mock, program = peers.mock("stdio"), tmp_path / "only-on-this-path"
+    program.write_text('#!/bin/sh\nexec "$@"\n')
+    program.chmod(0o755)
+    target = {"command": [program.name, *mock.target["command"]], "env": {"PATH": str(tmp_path)}}
+    assert peers.client(target).connect().info["protocol_version"] == MODERN
+
+
+def test_a_handshake_that_is_given_up_is_not_cancelled(peers):
+    mock = peers.mock("stdio", LEGACY)
+    del mock.automatic["initialize"]
+    client = peers.client(mock.target, protocol="legacy")
+    connecting, handshake = client.start("connect"), mock.expect("initialize")
+    client.cancel(connecting)
+    assert client.error(connecting)["kind"] == "cancelled" and client.finish() == 0
+    eventually(lambda: handshake.child.stdin.closed, "all that the client wrote to be read")
+    assert mock.count("notifications/cancelled") == 0
 
 
 @pytest.mark.parametrize("inherit", [False, True])

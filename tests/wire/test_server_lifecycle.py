@@ -1,11 +1,24 @@
 """Our servers through handshakes, cancellations, stray output and endings."""
 
+import os
 import subprocess
 
 import pytest
 from support import PATIENCE, eventually
-from support.servers import fixture_command
-from support.wire import ACKNOWLEDGED, LEGACY, MODERN, PREFIX, HttpPeer, StdioPeer, encode, text_of
+from support.servers import Process, fixture_command
+from support.wire import (
+    ACKNOWLEDGED,
+    LEGACY,
+    MODERN,
+    PREFIX,
+    HttpPeer,
+    Message,
+    SsePeer,
+    StdioPeer,
+    encode,
+    refusal_of,
+    text_of,
+)
 
 both_eras = pytest.mark.parametrize("version", [MODERN, LEGACY])
 
@@ -116,6 +129,14 @@ def test_a_loose_handshake_is_accepted(peers, transport):
     assert peer.request("tools/list")["result"]["tools"]
 
 
+def test_a_new_sse_stream_is_a_new_session_that_must_shake_hands(peers):
+    earlier = peers.raw("sse", LEGACY)
+    earlier.close()
+    peer = peers.keep(SsePeer(earlier.server.url, LEGACY))
+    assert "initialize" in refusal_of(peer.call("add", a=1, b=2))
+    assert text_of(peer.open().call("add", a=1, b=2)) == "3"
+
+
 def test_a_failed_probe_does_not_spoil_a_later_handshake(peers):
     peer = unopened(peers, "stdio")
     meta = {PREFIX + "protocolVersion": "2099-01-01", PREFIX + "clientCapabilities": {}}
@@ -172,6 +193,21 @@ def test_regular_files_serve_as_stdin_and_stdout(peers, tmp_path):
     with open(tmp_path / "in") as stdin, open(tmp_path / "out", "w") as stdout:
         subprocess.run(fixture_command(peers.language), stdin=stdin, stdout=stdout, timeout=PATIENCE, check=True)
     assert '"42"' in (tmp_path / "out").read_text()
+
+
+@pytest.mark.parametrize("blocking", [True, False], ids=["blocking", "non-blocking"])
+def test_pipes_serve_in_either_mode_and_are_left_in_it(peers, blocking):
+    (stdin, requests), (replies, stdout) = os.pipe(), os.pipe()
+    with open(stdin, "rb"), open(stdout, "wb"), open(replies, "rb") as reader:
+        os.set_blocking(stdin, blocking)
+        os.set_blocking(stdout, blocking)
+        server = peers.keep(Process(fixture_command(peers.language), stdin=stdin, stdout=stdout))
+        with open(requests, "wb", buffering=0) as writer:
+            writer.write(encode(HttpPeer("").message("tools/call", {"name": "big", "arguments": {"size": 1 << 20}})))
+            writer.write(b"\n")
+            assert text_of(Message(reader.readline())) == "x" * (1 << 20)
+        assert server.wait() == 0
+        assert (os.get_blocking(stdin), os.get_blocking(stdout)) == (blocking, blocking)
 
 
 @pytest.mark.parametrize("tool", ["sleep", "block", "ask", "ask_blocking"])

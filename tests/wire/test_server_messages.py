@@ -6,7 +6,8 @@ In a message, `$META` stands for the `_meta` member that the era needs.
 import json
 
 import pytest
-from support.wire import LEGACY, MODERN, encode, refusal_of, text_of
+from support.servers import fixture_command
+from support.wire import LEGACY, MODERN, StdioPeer, encode, refusal_of, text_of
 
 
 def request(method, params=b"", id=b"7"):
@@ -117,6 +118,7 @@ ANSWERED = {
         call(b"typed", b'{"filter":{},"flag":"true"}'),
         structured({"filter": {}, "flag": True}),
     ),
+    "an empty string for an unset option": (call(b"typed", b'{"filter":{},"flag":""}'), structured({"filter": {}})),
     "a string that looks like JSON": (
         call(b"typed", b'{"filter":"{}","label":"[1]"}'),
         structured({"filter": {}, "label": "[1]"}),
@@ -129,6 +131,8 @@ ANSWERED = {
     "an encoded URI": (read(b"fixture://item/a%20b"), resource("a b")),
     "a URI encoded twice": (read(b"fixture://item/a%2520b"), resource("a%20b")),
     "a URI with encoded UTF-8": (read(b"fixture://item/%E4%B8%AD"), resource("中")),
+    "a URI that leads out of its folder once decoded": (read(b"fixture://item/..%2F..%2Fsecret"), error(-32602)),
+    "a URI with two dots inside a name": (read(b"fixture://item/main..dev"), resource("main..dev")),
     "a URI that is not a URL": (read(b"users/me"), NOT_FOUND),
     "a URI with one segment too many": (read(b"fixture://item/a/b"), NOT_FOUND),
     "a long near miss of a template": (read(b"fixture://item/" + b"a/" * 500), NOT_FOUND),
@@ -220,10 +224,21 @@ def test_a_request_without_params_is_served_only_where_none_are_needed(peers, ro
 
 
 def test_integers_of_any_size_keep_their_digits(peers, route):
-    if peers.language == "node":
-        pytest.skip("a JavaScript handler gets a BigInt only by opting in")
     value = [2**53 + 1, -(2**63) - 1, 10**30 + 1]
     structured({"value": value})(peers.raw(*route).call("mirror", value=value))
+
+
+def test_null_content_in_an_answer_is_no_content(peers, route, key):
+    assert (
+        text_of(peers.raw(*route).call_answering({"action": "decline", "content": None}, "ask", key=key)) == "decline"
+    )
+
+
+def test_the_wire_is_utf_8_whatever_the_hosts_own_encoding(peers):
+    legacy_encoding = ["env", "LC_ALL=C", "PYTHONIOENCODING=cp1252", "PYTHONUTF8=0"]
+    peer = peers.keep(StdioPeer([*legacy_encoding, *fixture_command(peers.language)]))
+    send(peer, echo("é中😀".encode()))
+    assert text_of(peer.wait(7)) == "é中😀"
 
 
 def test_strict_servers_repair_nothing(peers):

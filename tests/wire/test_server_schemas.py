@@ -90,11 +90,17 @@ def test_an_output_schema_that_is_no_object_is_wrapped_for_legacy_clients_only(p
     assert legacy.call(key, text="a")["result"]["structuredContent"] == {"result": "a"}
 
 
-def test_a_name_that_hosts_refuse_draws_a_warning(peers, key):
+def test_names_and_forms_that_hosts_refuse_draw_a_warning(peers):
+    unportable = {
+        "with.a.dot": holding({}),
+        "union_at_the_root": holding({}, anyOf=[{"required": ["value"]}]),
+        "array_without_items": holding({"type": "array"}),
+    }
     peer = peers.raw("stdio", private=True)
-    text_of(peer.define(f"{key}.dotted", "echo"))
+    for name, schema in {**unportable, "harmless": holding({"type": "string"})}.items():
+        text_of(peer.define(name, "echo", schema))
     assert peer.finish() == 0
-    assert f"{key}.dotted" in peer.server.log()
+    assert [name for name in [*unportable, "harmless"] if name in peer.server.log()] == list(unportable)
 
 
 @pytest.mark.parametrize("version", [MODERN, LEGACY])
