@@ -22,7 +22,7 @@ lint-fuzz:
 STRESS_CASES ?= 5000
 stress:
 	PROPTEST_CASES=$(STRESS_CASES) FERRULE_STRESS_ROUNDS=$(STRESS_CASES) \
-		cargo test --workspace --profile $(PROFILE) --test properties --test simulation --test handover -- --nocapture
+		cargo test --workspace --profile $(PROFILE) --test properties --test schemas --test simulation --test handover -- --nocapture
 
 # A compiler only takes the standard library of its own release, so both come from conda-forge.
 PLATFORMS ?= x86_64-pc-windows-msvc aarch64-apple-darwin

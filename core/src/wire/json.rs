@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::scan::{self, DEPTH_CEILING, Flaw, Scanner};
-pub use super::text::push_string;
+pub use super::text::{push_base64, push_string};
 use super::text::{separator, unescape};
 use crate::{Error, Result};
 

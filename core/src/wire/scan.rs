@@ -22,6 +22,27 @@ pub fn check_depth(max_depth: usize) -> crate::Result<()> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flaw(pub usize);
 
+/// Text that is expected often enough to be worth comparing in one step.
+pub(crate) struct Literal {
+    bytes: u128,
+    mask: u128,
+    length: usize,
+}
+
+impl Literal {
+    /// One of more than 16 bytes matches nothing.
+    pub fn new(text: &str) -> Self {
+        let mut bytes = [0; 16];
+        match bytes.get_mut(..text.len()).map(|start| start.copy_from_slice(text.as_bytes())) {
+            Some(()) => {
+                let mask = u128::MAX.checked_shr(128 - 8 * text.len() as u32).unwrap_or(0);
+                Self { bytes: u128::from_le_bytes(bytes), mask, length: text.len() }
+            }
+            None => Self { bytes: 1, mask: 0, length: 0 },
+        }
+    }
+}
+
 pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
@@ -51,10 +72,35 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub(super) fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
-        self.at += usize::from(found);
-        found
+    pub(crate) fn offset(&self) -> usize {
+        self.at
+    }
+
+    /// What has been read from the offset `start` on.
+    #[inline]
+    pub(crate) fn since(&self, start: usize) -> &'a str {
+        &self.text[start..self.at]
+    }
+
+    #[inline]
+    pub(crate) fn eat(&mut self, byte: u8) -> bool {
+        // Most JSON has no white space, and a branch lets the processor run ahead where an addition would make it wait.
+        if self.text.as_bytes().get(self.at) != Some(&byte) && self.peek() != Some(byte) {
+            return false;
+        }
+        self.at += 1;
+        true
+    }
+
+    /// Skips `literal` if it comes next. It may be missed near the end of the text.
+    #[inline]
+    pub(crate) fn skip(&mut self, literal: &Literal) -> bool {
+        let next = self.text.as_bytes()[self.at..].first_chunk();
+        if next.is_none_or(|next| u128::from_le_bytes(*next) & literal.mask != literal.bytes) {
+            return false;
+        }
+        self.at += literal.length;
+        true
     }
 
     #[inline]
@@ -106,8 +152,9 @@ impl<'a> Scanner<'a> {
         Err(Flaw(bytes.len()))
     }
 
-    #[inline]
-    fn number(&mut self) -> Result<(), Flaw> {
+    /// Skips a number, and says whether it has neither a fraction nor an exponent.
+    #[inline(always)]
+    pub(crate) fn number(&mut self) -> Result<bool, Flaw> {
         let bytes = self.text.as_bytes();
         let digits = |from: usize| match bytes[from..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
             0 => Err(Flaw(from)),
@@ -115,6 +162,7 @@ impl<'a> Scanner<'a> {
         };
         let mut at = self.at + usize::from(bytes[self.at] == b'-');
         at = if bytes.get(at) == Some(&b'0') { at + 1 } else { digits(at)? };
+        let whole = at;
         if bytes.get(at) == Some(&b'.') {
             at = digits(at + 1)?;
         }
@@ -122,7 +170,7 @@ impl<'a> Scanner<'a> {
             at = digits(at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
         }
         self.at = at;
-        Ok(())
+        Ok(at == whole)
     }
 
     #[inline]
@@ -156,6 +204,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Checks the next value and returns its text.
+    #[inline]
     pub fn value(&mut self) -> Result<&'a str, Flaw> {
         let first = self.peek();
         let start = self.at;
@@ -163,14 +212,14 @@ impl<'a> Scanner<'a> {
             Some(b'{' | b'[') => self.container()?,
             other => self.scalar(other)?,
         }
-        Ok(&self.text[start..self.at])
+        Ok(self.since(start))
     }
 
     #[inline(always)]
-    fn scalar(&mut self, first: Option<u8>) -> Result<(), Flaw> {
+    pub(crate) fn scalar(&mut self, first: Option<u8>) -> Result<(), Flaw> {
         match first {
             Some(b'"') => self.string().map(drop),
-            Some(b'-' | b'0'..=b'9') => self.number(),
+            Some(b'-' | b'0'..=b'9') => self.number().map(drop),
             Some(b't') => self.word("true"),
             Some(b'f') => self.word("false"),
             _ => self.word("null"),
@@ -215,7 +264,7 @@ impl<'a> Scanner<'a> {
 
     /// Reads a member's name and its colon.
     #[inline]
-    pub(super) fn key(&mut self) -> Result<Cow<'a, str>, Flaw> {
+    pub(crate) fn key(&mut self) -> Result<Cow<'a, str>, Flaw> {
         self.peek();
         let start = self.at;
         let escaped = self.string()?;
@@ -244,6 +293,6 @@ impl<'a> Scanner<'a> {
             self.depth_left += 1;
             self.expect(b'}')?;
         }
-        Ok(&self.text[start..self.at])
+        Ok(self.since(start))
     }
 }

@@ -9,7 +9,12 @@ use wide::u8x16;
 #[inline(always)]
 pub(super) fn specials(bytes: &[u8], at: usize) -> u64 {
     let rest = bytes.get(at..).unwrap_or_default();
-    let chunk = u8x16::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)));
+    hits(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)))
+}
+
+#[inline(always)]
+fn hits(chunk: [u8; 16]) -> u64 {
+    let chunk = u8x16::from_array(chunk);
     let hits = chunk.simd_eq(u8x16::splat(b'"'))
         | chunk.simd_eq(u8x16::splat(b'\\'))
         | chunk.min(u8x16::splat(0x1f)).simd_eq(chunk)
@@ -17,11 +22,15 @@ pub(super) fn specials(bytes: &[u8], at: usize) -> u64 {
     u64::from(hits.to_bitmask())
 }
 
-#[inline(never)]
+/// Fewer than 16 bytes, followed by spaces. They are joined in registers: a wide load of narrow stores would stall.
+#[inline]
 fn padded(rest: &[u8]) -> [u8; 16] {
-    let mut chunk = [b' '; 16];
-    chunk[..rest.len()].copy_from_slice(rest);
-    chunk
+    fn ends<const N: usize>(rest: &[u8]) -> Option<u128> {
+        let widen = |part: &[u8; N]| part.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte));
+        Some(u128::from(widen(rest.first_chunk()?)) | u128::from(widen(rest.last_chunk()?)) << (8 * (rest.len() - N)))
+    }
+    let bytes = ends::<8>(rest).or_else(|| ends::<4>(rest)).or_else(|| ends::<2>(rest)).or_else(|| ends::<1>(rest));
+    (bytes.unwrap_or(0) | u128::from_le_bytes([b' '; 16]) << (8 * rest.len())).to_le_bytes()
 }
 
 /// The offsets of the [`specials`] in some text. They are found 64 bytes at a time, so that where there are many, the
@@ -41,10 +50,16 @@ impl<'a> Specials<'a> {
     #[inline(always)]
     fn block(bytes: &[u8], base: usize) -> u64 {
         let rest = bytes.get(base..).unwrap_or_default();
-        match rest.first_chunk::<64>() {
-            Some(block) => (0..4).fold(0, |mask, part| mask | specials(block, part * 16) << (part * 16)),
-            None => (0..rest.len()).step_by(16).fold(0, |mask, at| mask | specials(rest, at) << at),
+        match rest.as_chunks().0 {
+            [a, b, c, d, ..] => hits(*a) | hits(*b) << 16 | hits(*c) << 32 | hits(*d) << 48,
+            _ => Self::tail(rest),
         }
+    }
+
+    #[inline(never)]
+    fn tail(rest: &[u8]) -> u64 {
+        let (chunks, last) = rest.as_chunks();
+        chunks.iter().rfold(hits(padded(last)), |mask, chunk| mask << 16 | hits(*chunk))
     }
 }
 
@@ -129,6 +144,17 @@ pub fn push_string(out: &mut String, text: &str) {
         }
     }
     out.push_str(&text[from..]);
+    out.push('"');
+}
+
+/// Appends `bytes` as a JSON string of their Base64.
+pub fn push_base64(out: &mut String, bytes: &[u8]) {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    let engine = base64::engine::Simd::standard(base64::engine::general_purpose::PAD);
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let engine = base64::engine::general_purpose::STANDARD;
+    out.push('"');
+    base64::Engine::encode_string(&engine, bytes, out);
     out.push('"');
 }
 

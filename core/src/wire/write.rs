@@ -6,10 +6,12 @@ use crate::Error;
 /// `{"jsonrpc":"2.0","id":…,"result":{` with room for `size` more bytes; the caller adds members and [`close`]s it.
 pub fn open_result(id: &str, size: usize) -> String {
     let mut out = String::with_capacity(size + id.len() + 40);
-    out.push_str(r#"{"jsonrpc":"2.0","id":"#);
-    out.push_str(id);
-    out.push_str(r#","result":{"#);
+    push_result_start(&mut out, id);
     out
+}
+
+pub fn push_result_start(out: &mut String, id: &str) {
+    out.extend([r#"{"jsonrpc":"2.0","id":"#, id, r#","result":{"#]);
 }
 
 /// Adds members, given without braces, to the object that is open at the end of `out`.
@@ -68,6 +70,11 @@ pub fn request(id: Option<u64>, method: &str, params: &str) -> String {
 
 pub fn notification(method: &str, params: &str) -> String {
     request(None, method, params)
+}
+
+/// Withdraws the request with this id.
+pub fn cancelled(id: impl std::fmt::Display) -> String {
+    notification("notifications/cancelled", &format!(r#"{{"requestId":{id}}}"#))
 }
 
 /// The number of one of our own requests, from the id of a reply. Some peers turn `7` into `"7"` or `7.0`.

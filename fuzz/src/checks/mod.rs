@@ -4,6 +4,7 @@ pub mod config;
 pub mod envelope;
 pub mod framing;
 pub mod headers;
+pub mod schema;
 pub mod seal;
 pub mod template;
 

@@ -101,6 +101,11 @@ proptest! {
     }
 
     #[test]
+    fn no_text_is_vouched_for_wrongly(text in text_of("schema", 8)) {
+        checks::schema::check(&[&b"{\"items\":{\"properties\":{\"a\":{}}}}\n"[..], &text].concat());
+    }
+
+    #[test]
     fn any_text_survives_a_header(input in text_of("headers", 6)) {
         checks::headers::check(&input);
     }

@@ -1,11 +1,16 @@
-//! JSON Schema: checking values, repairing those that arrive as JSON text, and making generated schemas plain.
+//! JSON Schema: checking values, and repairing those that arrive as JSON text.
+
+mod forms;
+mod quick;
 
 use std::sync::OnceLock;
 
 use jsonschema::json::JsonText;
 use jsonschema::{PatternOptions, Validator};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+pub use self::forms::{is_object, plain, unportable, wrapped};
+use self::quick::Shape;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::scan::Scanner;
 use crate::{Error, Result};
@@ -23,16 +28,24 @@ const MAX_SUBSCHEMAS: usize = 100_000;
 /// A `$ref` is never fetched.
 pub struct Schema {
     text: Json,
+    shape: OnceLock<Option<Shape>>,
     compiled: OnceLock<Result<Validator<JsonText>>>,
 }
 
 impl Schema {
     pub fn new(text: Json) -> Self {
-        Self { text, compiled: OnceLock::new() }
+        Self { text, shape: OnceLock::new(), compiled: OnceLock::new() }
     }
 
     pub fn as_str(&self) -> &str {
         self.text.as_str()
+    }
+
+    /// True if `text` is certainly valid, and fit for a message as it stands. False says nothing. With `member`, the
+    /// text is that of an object's only member.
+    pub fn vouches(&self, text: &str, member: Option<&str>) -> bool {
+        let shape = self.shape.get_or_init(|| Shape::of(&self.text.read().ok()?)).as_ref();
+        member.map_or(shape, |name| shape?.only(name)).is_some_and(|shape| shape.vouches(text))
     }
 
     fn validator(&self) -> Result<&Validator<JsonText>> {
@@ -58,6 +71,9 @@ impl Schema {
 
     /// What is wrong with `value`, naming each field and what was expected but no value. `Err` if the schema is at fault.
     pub fn problems(&self, value: &str) -> Result<Option<String>> {
+        if self.vouches(value, None) {
+            return Ok(None);
+        }
         let validator = self.validator()?;
         let document = match JsonText::parse(value.as_bytes()) {
             Ok(document) => document,
@@ -127,92 +143,4 @@ fn expand<'a>(root: &'a Value, node: &'a Value, inside: &mut Vec<&'a str>, budge
         .map(|(_, value)| value)
         .chain(node.as_array().into_iter().flatten())
         .try_fold(budget, |budget, inner| expand(root, inner, inside, budget))
-}
-
-/// A generated schema in the form that the most hosts accept: no `$schema`, `properties` at an object root, and no
-/// reference but those that recursion needs.
-pub fn plain(schema: &Json) -> Result<Json> {
-    let root: Value = schema.read()?;
-    let mut recursive = expand(&root, &root, &mut Vec::new(), MAX_SUBSCHEMAS).is_none();
-    let mut plain = if recursive { root.clone() } else { inline(&root, &root, &mut vec!["#"], &mut recursive) };
-    if let Some(object) = plain.as_object_mut() {
-        object.retain(|key, _| key != "$schema" && (recursive || key != "$defs" && key != "definitions"));
-        if object.get("type").is_some_and(|kind| kind == "object") {
-            object.entry("properties").or_insert_with(|| Map::new().into());
-        }
-    }
-    Ok(plain.into())
-}
-
-fn inline<'a>(root: &'a Value, node: &'a Value, inside: &mut Vec<&'a str>, recursive: &mut bool) -> Value {
-    let Value::Object(object) = node else {
-        return node.as_array().map_or_else(
-            || node.clone(),
-            |items| items.iter().map(|item| inline(root, item, inside, recursive)).collect(),
-        );
-    };
-    let mut out = Map::new();
-    match local(root, node) {
-        Some((reference, target)) if target.is_object() && !inside.contains(&reference) => {
-            inside.push(reference);
-            out = inline(root, target, inside, recursive).as_object().cloned().unwrap_or_default();
-            inside.pop();
-        }
-        Some((reference, _)) => {
-            *recursive = true;
-            out.insert("$ref".into(), reference.into());
-        }
-        None => {}
-    }
-    for (key, value) in object {
-        let value = match (key.as_str(), value) {
-            ("$ref", _) if local(root, node).is_some() => continue,
-            // Names, not keywords, follow.
-            ("properties", Value::Object(named)) => Value::Object(
-                named.iter().map(|(name, inner)| (name.clone(), inline(root, inner, inside, recursive))).collect(),
-            ),
-            ("$defs" | "definitions" | "const" | "default" | "enum" | "examples", _) => value.clone(),
-            // Its mapping names references that are gone now; the alternatives still say the same.
-            ("discriminator", _) => continue,
-            _ => inline(root, value, inside, recursive),
-        };
-        out.insert(key.clone(), value);
-    }
-    out.into()
-}
-
-/// Whether a schema asks for an object, as revisions before 2026-07-28 require of an output schema.
-pub fn is_object(schema: &str) -> bool {
-    json::member(schema, "type") == Some("\"object\"")
-}
-
-/// The schema of `{"result": value}`.
-pub fn wrapped(schema: &str) -> Json {
-    let [dialect] = json::pick(schema, ["$schema"]);
-    // References into the schema now start two steps further down.
-    let inner = match schema.starts_with('{') {
-        true => {
-            Object::from(schema, &["$schema"]).end().as_str().replace("\"$ref\":\"#", "\"$ref\":\"#/properties/result")
-        }
-        false => schema.to_owned(),
-    };
-    let properties = Object::new().raw("result", &inner).end();
-    Object::new()
-        .maybe_raw("$schema", dialect)
-        .text("type", "object")
-        .raw("properties", properties.as_str())
-        .raw("required", "[\"result\"]")
-        .end()
-}
-
-/// Forms in a tool's name and input schema that are legal, but that some hosts and model APIs refuse.
-pub fn unportable(name: &str, schema: &str) -> Vec<&'static str> {
-    let [any, one, all] = json::pick(schema, ["anyOf", "oneOf", "allOf"]);
-    let plain_name =
-        name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
-    let checks = [
-        (!plain_name, "its name is not 1 to 64 letters, digits, \"_\" and \"-\""),
-        (any.or(one).or(all).is_some(), "its input schema has anyOf, oneOf or allOf at the root"),
-    ];
-    checks.into_iter().filter_map(|(found, reason)| found.then_some(reason)).collect()
 }
