@@ -5,6 +5,7 @@ pub mod api;
 pub mod audit;
 #[cfg(feature = "auth")]
 pub mod auth;
+mod cache;
 pub mod client;
 mod confine;
 pub mod embed;

@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use parking_lot::{Mutex, RwLock};
-use tokio::time::Instant;
 
+use crate::cache::Cache;
 use crate::protocol::headers::Mirror;
 use crate::protocol::schema::Schema;
 use crate::protocol::types::{self, ListKind};
 use crate::wire::json::{self, Json};
 use crate::{Error, Result};
 
-/// What the cache may hold. When either is passed, the older half goes.
+/// What the cache may hold.
 const CACHE_ENTRIES: usize = 1024;
 const CACHE_BYTES: usize = 64 << 20;
 
@@ -56,17 +55,16 @@ impl Tool {
 }
 
 #[derive(Default)]
-struct Cache {
+struct Results {
     /// By method, and by the URI or the cursor.
-    results: IndexMap<(&'static str, Option<String>), (Instant, Json)>,
-    bytes: usize,
+    results: Cache<(&'static str, Option<String>), CACHE_ENTRIES, CACHE_BYTES>,
     /// Counts invalidations, so that a result that was overtaken by one is not kept.
     epoch: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Known {
-    cache: Mutex<Cache>,
+    cache: Mutex<Results>,
     /// `None` until the tools have been listed.
     tools: RwLock<Option<HashMap<String, Arc<Tool>>>>,
 }
@@ -87,43 +85,22 @@ impl Known {
     /// A fresh result, or the epoch to store the next one under.
     pub fn cached(&self, key: &(&'static str, Option<String>)) -> Result<Json, u64> {
         let cache = self.cache.lock();
-        cache
-            .results
-            .get(key)
-            .filter(|(expiry, _)| *expiry > Instant::now())
-            .map(|(_, result)| result.clone())
-            .ok_or(cache.epoch)
+        cache.results.get(key).map(|result| Json::trusted(&*result)).ok_or(cache.epoch)
     }
 
     pub fn store(&self, key: (&'static str, Option<String>), epoch: u64, result: &Json) {
-        let size = result.as_str().len();
-        let ttl =
-            (size <= CACHE_BYTES / 2).then(|| json::member(result.as_str(), "ttlMs")?.parse::<f64>().ok()).flatten();
-        let Some(ttl) = ttl.filter(|ttl| *ttl > 0.0).map(|ttl| Duration::from_secs_f64(ttl.min(1e12) / 1000.0)) else {
-            return;
-        };
-        let cache = &mut *self.cache.lock();
+        let ttl = json::member(result.as_str(), "ttlMs").and_then(|ttl| ttl.parse::<f64>().ok());
+        let Some(ttl) = ttl.filter(|ttl| *ttl > 0.0) else { return };
+        let mut cache = self.cache.lock();
         if cache.epoch == epoch {
-            while cache.results.len() >= CACHE_ENTRIES || cache.bytes + size > CACHE_BYTES {
-                cache.bytes -= cache
-                    .results
-                    .drain(..cache.results.len().div_ceil(2))
-                    .map(|(_, (_, old))| old.as_str().len())
-                    .sum::<usize>();
-            }
-            cache.bytes += size;
-            cache.bytes -= cache
-                .results
-                .insert(key, (Instant::now() + ttl, result.clone()))
-                .map_or(0, |(_, old)| old.as_str().len());
+            cache.results.insert(key, result.as_str(), Duration::from_secs_f64(ttl.min(1e12) / 1000.0));
         }
     }
 
     pub fn forget(&self, stale: impl Fn(&str, Option<&str>) -> bool) {
         let cache = &mut *self.cache.lock();
         cache.epoch += 1;
-        cache.results.retain(|(method, detail), _| !stale(method, detail.as_deref()));
-        cache.bytes = cache.results.values().map(|(_, result)| result.as_str().len()).sum();
+        cache.results.retain(|(method, detail)| !stale(method, detail.as_deref()));
     }
 
     /// Drops what the notification `method` says is out of date.

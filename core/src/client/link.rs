@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::handshake::Agreed;
 use super::wire::{Outgoing, Wire};
 use super::{CallOptions, Caller, ClientOptions, Direction, Shared};
-use crate::protocol::types::{self, Notification};
+use crate::protocol::types::Notification;
 use crate::seconds::FOREVER;
 use crate::wire::write;
 use crate::{Delivery, Error, ErrorKind, Json, Observer, Result, runtime};
@@ -63,8 +63,8 @@ pub(super) struct State {
     /// How many of those are listeners, whose replies are not coming soon.
     listening: usize,
     pause: Pause,
-    /// The server's questions that are being answered; dropping a sender stops that.
-    pub answering: HashMap<String, oneshot::Sender<()>>,
+    /// The server's questions that are being answered, with the call on whose stream each came. Dropping a sender stops that.
+    pub answering: HashMap<String, (Option<u64>, oneshot::Sender<()>)>,
     /// Whose call was last given up, and when: its question may still be on the way.
     pub abandoned: Option<(Option<Caller>, Instant)>,
 }
@@ -226,8 +226,7 @@ impl Link {
     }
 
     fn transmit(&self, wire: Option<Arc<dyn Wire>>, mut out: Outgoing) -> Result<Option<AbortHandle>> {
-        let (options, wire) =
-            (self.options(), wire.filter(|_| self.end.borrow().is_none()).ok_or_else(|| self.not_sent())?);
+        let (options, wire) = (self.options(), wire.filter(|_| self.is_open()).ok_or_else(|| self.not_sent())?);
         if out.message.len() > options.max_message_size {
             return Err(Error::limit("The message is too large", "max_message_size", options.max_message_size)
                 .with_delivery(Delivery::NotSent));
@@ -314,11 +313,14 @@ impl Drop for Sent<'_> {
         let mut state = self.link.state.lock();
         let Some(pending) = state.take(self.id) else { return };
         state.abandoned = Some((pending.options.as_ref().and_then(|options| options.caller.clone()), Instant::now()));
+        // The server's withdrawal of these would come on the stream that is about to be closed.
+        let moot: Vec<_> = state.answering.extract_if(|_, (parent, _)| *parent == Some(self.id)).collect();
         drop(state);
+        drop(moot);
         self.exchange.as_ref().inspect(|exchange| exchange.abort());
         // A handshake is never cancelled, and on modern HTTP the closed stream says it.
         if self.link.agreed.get().is_some_and(|agreed| !(agreed.revision.is_modern() && agreed.http)) {
-            let message = write::notification(types::CANCELLED, &format!(r#"{{"requestId":{}}}"#, self.id));
+            let message = write::cancelled(self.id);
             drop(self.link.post(Outgoing { message, repeatable: true, ..Outgoing::default() }));
         }
     }

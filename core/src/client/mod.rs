@@ -36,6 +36,8 @@ struct Shared {
     options: ClientOptions,
     /// The members of a modern request's `_meta`.
     meta: String,
+    /// The connector's, which is declared even beside a call's own capabilities.
+    extension: Option<&'static str>,
     known: known::Known,
     roots: Mutex<Option<Json>>,
     log_level: Mutex<Option<LogLevel>>,
@@ -81,7 +83,7 @@ fn client_closed() -> Error {
 
 impl Inner {
     fn current(&self) -> Option<Arc<Link>> {
-        self.links.lock().current.clone().filter(|link| link.end().is_none())
+        self.links.lock().current.clone().filter(|link| link.is_open())
     }
 
     async fn closed(&self) -> Error {
@@ -176,7 +178,8 @@ impl Client {
     /// A client that connects when it is first used.
     pub fn new(connector: impl Connector, options: ClientOptions) -> Self {
         let (roots, log_level) = (Mutex::new(options.roots.clone()), Mutex::new(options.log_level));
-        let mut shared = Shared { options, meta: String::new(), known: known::Known::default(), roots, log_level };
+        let (extension, known) = (connector.extension(), known::Known::default());
+        let mut shared = Shared { options, meta: String::new(), extension, known, roots, log_level };
         shared.meta = shared.modern_meta(&shared.capabilities(true));
         Self(Arc::new(Inner {
             shared: Arc::new(shared),

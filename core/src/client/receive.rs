@@ -59,6 +59,7 @@ impl Link {
         let options = self.options();
         frame.read(options.max_message_size, options.max_depth, |message| {
             if let Frame::Whole(bytes) = frame {
+                runtime::memory::note_message(bytes.len());
                 let noise = matches!(message, Message::Bad(Bad { response: false, request: false, .. }));
                 let trace = |direction, bytes| {
                     options
@@ -143,7 +144,10 @@ impl Link {
                 return;
             }
             types::CANCELLED => {
-                let id = json::member(params.raw, "requestId").unwrap_or_default();
+                let [id, reason] = json::pick(params.raw, ["requestId", "reason"]);
+                let id = id.unwrap_or_default();
+                reason
+                    .inspect(|why| self.options().on_log.debug(format!("the server cancelled {id:.100}: {why:.300}")));
                 let mut state = self.state.lock();
                 let listener = write::own_id(id)
                     .filter(|id| state.pending.get(id).is_some_and(|pending| pending.listener.is_some()));
@@ -197,7 +201,7 @@ impl Link {
         };
         hold(&mut state, true);
         let (stop, stopped) = oneshot::channel();
-        let replaced = state.answering.insert(id.to_owned(), stop);
+        let replaced = state.answering.insert(id.to_owned(), (parent, stop));
         drop(state);
         drop(replaced);
         let (link, id) = (self.clone(), id.to_owned());

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use tokio::time::Instant;
@@ -165,8 +164,7 @@ impl Inner {
                 let message = "the server answered input_required with neither inputRequests nor requestState";
                 return Err(Error::invalid(message).with_delivery(Delivery::Unknown));
             } else if answers.is_none() {
-                // The server only wants to be asked again.
-                runtime::sleep(Duration::from_millis(10 * round.min(25) as u64)).await;
+                runtime::sleep(crate::protocol::pause_before_retry(round)).await;
             }
             let inputs = Object::new()
                 .maybe_raw("inputResponses", answers.as_ref().map(Json::as_str))

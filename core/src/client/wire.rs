@@ -52,8 +52,6 @@ pub struct Outgoing {
     pub message: String,
     /// Other requests are outstanding.
     pub others: bool,
-    /// The sender will call [`Wire::flush`] soon.
-    pub flushed_later: bool,
     /// An answer or a cancellation, of which a server ignores a second copy.
     pub repeatable: bool,
     /// `None` until the handshake has settled it.
@@ -69,9 +67,6 @@ pub struct Outgoing {
 pub trait Wire: Send + Sync {
     /// Gives a handle if the message has an exchange of its own, which aborting it ends.
     fn send(&self, message: Outgoing) -> Result<Option<AbortHandle>>;
-
-    /// Writes what has been held back.
-    fn flush(&self) {}
 
     /// Starts closing at once, and resolves when that is done, in bounded time. `gently` gives a child time to exit.
     fn close(&self, gently: bool) -> BoxFuture<'static, ()>;

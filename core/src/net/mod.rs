@@ -4,16 +4,25 @@
 
 #[cfg(feature = "tls")]
 pub(crate) mod pem;
+mod pool;
 #[cfg(feature = "tls")]
-mod trust;
+pub(crate) mod trust;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use url::{Host, Url};
 
+pub(crate) use self::pool::Pool;
 use crate::{Error, Result};
+
+const AGENT: &str = concat!("ferrule/", env!("CARGO_PKG_VERSION"));
+/// How long a connection is kept unused. Node and uvicorn close one after 5 s, and a request that meets that has an
+/// unknown outcome.
+const IDLE: Duration = Duration::from_secs(4);
 
 /// Adjusts the builder of each HTTP client, for MCP and OAuth requests alike.
 ///
@@ -55,7 +64,7 @@ impl Network {
 
     /// Starts a client for the origin of `url`. It follows no redirect, since each caller has its own rule for them.
     pub async fn client_for(&self, url: &Url) -> Result<reqwest::ClientBuilder> {
-        let builder = reqwest::Client::builder().user_agent(concat!("ferrule/", env!("CARGO_PKG_VERSION")));
+        let builder = reqwest::Client::builder().user_agent(AGENT);
         let direct = self.proxy.is_none() && is_loopback(url);
         let builder = match &self.proxy {
             Some(proxy) => builder.proxy(proxy.clone()),
@@ -66,12 +75,24 @@ impl Network {
         #[cfg(feature = "tls")]
         let builder = builder.tls_backend_preconfigured(self.trust.config(url.scheme() == "https" || !direct).await?);
         let builder = self.setup.iter().fold(builder, |builder, setup| setup(builder));
-        Ok(
-            builder // Node and uvicorn close an idle connection after 5 s, and a request that meets that has an unknown outcome.
-                .pool_idle_timeout(std::time::Duration::from_secs(4))
-                .redirect(reqwest::redirect::Policy::none()),
-        )
+        Ok(builder.pool_idle_timeout(IDLE).redirect(reqwest::redirect::Policy::none()))
     }
+
+    /// Connections straight to the origin of `url`, unless its requests need a proxy or the user's own setup.
+    pub async fn pool_for(&self, url: &Url) -> Result<Option<Pool>> {
+        let proxied = || origin(url).is_none_or(|origin| Matcher::from_system().intercept(&origin).is_some());
+        if self.setup.is_some() || self.proxy.is_some() || !is_loopback(url) && proxied() {
+            return Ok(None);
+        }
+        #[cfg(feature = "tls")]
+        return Ok(Pool::new(url, self.trust.config(url.scheme() == "https").await?));
+        #[cfg(not(feature = "tls"))]
+        Ok(Pool::new(url))
+    }
+}
+
+fn origin(url: &Url) -> Option<http::Uri> {
+    url.origin().ascii_serialization().parse().ok()
 }
 
 /// Whether the URL names this machine, going by its text alone.
@@ -91,8 +112,11 @@ pub(crate) fn shown(url: &Url) -> String {
 
 /// Why a request failed, without its URL, and with the next step where the cause is a certificate.
 pub(crate) fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+    root_cause(&error.without_url())
+}
+
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let root = std::iter::successors(Some(error), |error| error.source()).last();
     let cause = root.map(ToString::to_string).unwrap_or_default();
     if cause.contains("UnknownIssuer") || cause.contains("CaUsedAsEndEntity") {
         format!("{cause}; to trust a private authority, name its certificate in `ca_files`")

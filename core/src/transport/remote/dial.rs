@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, LOCATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, Method, StatusCode};
+use percent_encoding::percent_decode_str;
 use reqwest::{Request, Response};
 use url::Url;
 
@@ -14,14 +17,41 @@ use super::response::{add_headers, failure};
 #[cfg(feature = "auth")]
 use crate::auth::{Attempt, Authorizer};
 use crate::client::Link;
-use crate::net::{self, Network};
+use crate::net::{self, Network, Pool};
 use crate::{Delivery, Error, ErrorKind, Result};
 
 const MAX_REDIRECTS: usize = 5;
 
+enum Way {
+    Direct(Box<Pool>),
+    /// Through a proxy, or as the user has set the client up.
+    Client(reqwest::Client),
+}
+
+impl Way {
+    async fn send(&self, method: Method, url: &Url, headers: HeaderMap, body: Option<Bytes>) -> Result<Response> {
+        match self {
+            Self::Direct(pool) => {
+                let mut request = http::Request::new(body.unwrap_or_default().into());
+                (*request.method_mut(), *request.headers_mut()) = (method, headers);
+                let sent = pool.send(url, request).await;
+                sent.map_err(|failure| unreached(url, None, failure.sent, &net::root_cause(&*failure.cause)))
+            }
+            Self::Client(client) => {
+                let mut request = Request::new(method, url.clone());
+                (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
+                Box::pin(client.execute(request)).await.map_err(|error| {
+                    let (proxy, sent) = (error.proxy_url().cloned(), !error.is_connect());
+                    unreached(url, proxy.as_ref(), sent, &net::cause(error))
+                })
+            }
+        }
+    }
+}
+
 pub(super) struct Dial {
     pub url: Url,
-    client: reqwest::Client,
+    way: Way,
     headers: HeaderMap,
     #[cfg(feature = "auth")]
     authorizer: Option<Authorizer>,
@@ -30,23 +60,27 @@ pub(super) struct Dial {
 impl Dial {
     pub async fn new(remote: &Remote) -> Result<Self> {
         let invalid = |why: String| Error::invalid(format!("the server's URL is not valid: {why}"));
-        let url = Url::parse(&remote.url).map_err(|error| invalid(error.to_string()))?;
+        let mut url = Url::parse(&remote.url).map_err(|error| invalid(error.to_string()))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(invalid("it must start with http:// or https://".into()));
         }
         let (cert_file, key_file) = (remote.cert_file.as_deref(), remote.key_file.as_deref());
         let mut network = Network::new(remote.proxy.as_deref(), &remote.ca_files, cert_file, key_file)?;
         network.setup = remote.http_setup.clone();
-        let client = network.client_for(&url).await?.build().map_err(|error| Error::invalid(net::cause(error)))?;
-        // This moves a user and password from the URL to a header.
-        let model = client.get(url).build().map_err(|error| invalid(net::cause(error)))?;
-        let (url, mut headers) = (model.url().clone(), model.headers().clone());
+        let mut headers = HeaderMap::new();
+        add_headers(&mut headers, take_credentials(&mut url).iter().map(|basic| ("authorization", basic.as_str())))?;
+        let way = match network.pool_for(&url).await? {
+            Some(pool) => Way::Direct(Box::new(pool)),
+            None => {
+                Way::Client(network.client_for(&url).await?.build().map_err(|error| Error::invalid(net::cause(error)))?)
+            }
+        };
         add_headers(&mut headers, remote.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())))?;
         Ok(Self {
             #[cfg(feature = "auth")]
             authorizer: remote.auth.clone().map(|auth| Authorizer::new(auth, Arc::new(network), &url)).transpose()?,
             url,
-            client,
+            way,
             headers,
         })
     }
@@ -76,9 +110,7 @@ impl Dial {
                 let signed = Box::pin(authorizer.sign(attempt, &method, url, &mut headers)).await;
                 signed.map_err(|error| error.with_delivery(Delivery::NotSent))?;
             }
-            let mut request = Request::new(method.clone(), url.clone());
-            (*request.headers_mut(), *request.body_mut()) = (headers.clone(), body.clone().map(Into::into));
-            let response = self.client.execute(request).await.map_err(|error| unreached(url, error))?;
+            let response = self.way.send(method.clone(), url, headers.clone(), body.clone()).await?;
             #[cfg(feature = "auth")]
             if let Some((authorizer, attempt)) = &mut auth {
                 let again = Box::pin(authorizer.wants_resend(attempt, &response)).await;
@@ -116,11 +148,17 @@ fn attempt(link: &Arc<Link>, method: &Method, headers: &HeaderMap) -> Attempt {
     }))
 }
 
-fn unreached(url: &Url, error: reqwest::Error) -> Error {
-    let delivery = if error.is_connect() { Delivery::NotSent } else { Delivery::Unknown };
-    let way = error.proxy_url().map(|proxy| format!(" through {}", net::shown(proxy))).unwrap_or_default();
-    Error::new(ErrorKind::Connection, format!("cannot reach {}{way}: {}", net::shown(url), net::cause(error)))
-        .with_delivery(delivery)
+/// Takes a user and password out of `url`, as the value of an `Authorization` header.
+fn take_credentials(url: &mut Url) -> Option<String> {
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    url.set_username("").and(url.set_password(None)).ok().filter(|()| pair != ":")?;
+    Some(format!("Basic {}", STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)))))
+}
+
+fn unreached(url: &Url, proxy: Option<&Url>, sent: bool, cause: &str) -> Error {
+    let way = proxy.map(|proxy| format!(" through {}", net::shown(proxy))).unwrap_or_default();
+    Error::new(ErrorKind::Connection, format!("cannot reach {}{way}: {cause}", net::shown(url)))
+        .with_delivery(if sent { Delivery::Unknown } else { Delivery::NotSent })
 }
 
 /// Where to send the request next. Headers and credentials go with it, so it never leaves its origin.
