@@ -50,6 +50,7 @@ mod _native {
 
         [
             ("DONE", lane::DONE),
+            ("RELEASED", lane::RELEASED),
             ("NOTICE", lane::NOTICE),
             ("CALLBACK", lane::CALLBACK),
             ("CANCELLED", lane::CANCELLED),

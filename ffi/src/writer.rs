@@ -1,7 +1,7 @@
 //! Builds JSON for C, so that no text is pasted into it by hand.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ferrule::Error;
+use ferrule::runtime::memory;
 use ferrule::wire::json::{self, push_string};
 
 use crate::error::{FERRULE_INVALID, FERRULE_OK, Status, guard, quietly};
@@ -92,9 +92,12 @@ fn add_literal(writer: Option<&mut Writer>, name: Name, literal: &str) -> Status
 }
 
 /// The shortest text that reads back as `value`.
-pub fn double(value: f64) -> Result<String, Error> {
-    let number = serde_json::Number::from_f64(value);
-    number.map(|number| number.to_string()).ok_or_else(|| Error::invalid(format!("JSON cannot hold {value}")))
+pub fn double(value: f64, buffer: &mut zmij::Buffer) -> Result<&str, Error> {
+    if value.is_finite() {
+        Ok(buffer.format_finite(value))
+    } else {
+        Err(Error::invalid(format!("JSON cannot hold {value}")))
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -139,7 +142,7 @@ pub extern "C" fn ferrule_writer_int(writer: Option<&mut Writer>, name: Name, va
 /// Fails on NaN and infinity.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_writer_double(writer: Option<&mut Writer>, name: Name, value: f64) -> Status {
-    add(writer, name, |text| double(value).map(|value| text.push_str(&value)))
+    add(writer, name, |text| double(value, &mut zmij::Buffer::new()).map(|value| text.push_str(value)))
 }
 
 #[unsafe(no_mangle)]
@@ -156,9 +159,9 @@ pub extern "C" fn ferrule_writer_null(writer: Option<&mut Writer>, name: Name) -
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_writer_base64(writer: Option<&mut Writer>, name: Name, bytes: Str) -> Status {
     add(writer, name, |text| {
-        text.push('"');
-        BASE64_STANDARD.encode_string(bytes.bytes("bytes")?, text);
-        text.push('"');
+        let bytes = bytes.bytes("bytes")?;
+        memory::reserve(text, bytes.len() / 3 * 4 + 64);
+        json::push_base64(text, bytes);
         Ok(())
     })
 }
@@ -197,5 +200,5 @@ pub extern "C" fn ferrule_writer_reset(writer: Option<&mut Writer>) {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_writer_free(writer: Option<Box<Writer>>) {
-    quietly(|| drop(writer));
+    quietly(|| writer.map(|writer| memory::release(writer.text)));
 }

@@ -101,11 +101,14 @@ impl Builder<'_> {
         F: Future<Output = Result<Out>> + Send + 'static,
     {
         let runtime = tokio::runtime::Handle::try_current().ok();
-        self.add::<In, Out>(Arc::new(move |call| {
-            let Some(input) = arguments(call) else { return };
-            let (future, held) = (handler(input, call.clone()), call.clone());
-            pool::drive(runtime.as_ref(), call, async move { finish(&held, future.await) });
-        }))
+        self.add::<In, Out>(
+            false,
+            Arc::new(move |call, lane| {
+                let Some(input) = arguments(call) else { return };
+                let (future, held) = (handler(input, call.clone()), call.clone());
+                pool::drive(runtime.as_ref(), lane, call, async move { finish(&held, future.await) });
+            }),
+        )
     }
 
     /// Adds the entry with a handler that may block its thread.
@@ -114,14 +117,17 @@ impl Builder<'_> {
         In: DeserializeOwned + JsonSchema,
         Out: Output,
     {
-        self.add::<In, Out>(Arc::new(move |call| {
-            if let Some(input) = arguments(call) {
-                finish(call, handler(input, call));
-            }
-        }))
+        self.add::<In, Out>(
+            true,
+            Arc::new(move |call, _| {
+                if let Some(input) = arguments(call) {
+                    finish(call, handler(input, call));
+                }
+            }),
+        )
     }
 
-    fn add<In: JsonSchema, Out: Output>(self, run: Run) -> Result<()> {
+    fn add<In: JsonSchema, Out: Output>(self, blocks: bool, run: Run) -> Result<()> {
         let Self { server, mut entry, mut definition } = self;
         if entry.kind == Kind::Tool {
             definition = definition.raw("inputSchema", schema_of::<In>(false)?.as_str());
@@ -136,7 +142,7 @@ impl Builder<'_> {
             definition = definition.raw("arguments", prompt_arguments(&schema_of::<In>(false)?).as_str());
         }
         entry.definition = Some(definition.end());
-        server.add(entry, Pooled::new(server, run)?)
+        server.add(entry, Pooled::new(server, run, blocks)?)
     }
 }
 

@@ -4,11 +4,15 @@ mod builder;
 mod output;
 mod pool;
 
+use std::borrow::Cow;
+use std::cell::RefCell;
+
+use foldhash::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::builder::Builder;
-pub use self::output::{Content, Output, Raw};
+pub use self::output::{Content, Output, Raw, Text};
 use crate::protocol::question::Question;
 use crate::protocol::schema;
 use crate::wire::json::{self, Json};
@@ -25,6 +29,15 @@ fn schema_of<T: schemars::JsonSchema>(output: bool) -> Result<Json> {
     // It would only be the Rust type's name.
     schema.remove("title");
     schema::plain(&Json::of(&schema))
+}
+
+/// A form's schema, which costs more to make than the rest of a question.
+fn form_of<T: schemars::JsonSchema>() -> Result<Json> {
+    /// Neither name is sure to be unique by itself.
+    type Names = (&'static str, Cow<'static, str>);
+    thread_local!(static KNOWN: RefCell<HashMap<Names, Result<Json>>> = RefCell::default());
+    let key = (std::any::type_name::<T>(), T::schema_id());
+    KNOWN.with_borrow_mut(|known| known.entry(key).or_insert_with(|| schema_of::<T>(false)).clone())
 }
 
 /// Waits for one of Ferrule's futures in a program that has no async runtime, or in a blocking handler.
@@ -51,7 +64,7 @@ impl Server {
 impl Call {
     /// Asks the user to fill in the fields of `T`. `None` if they decline or cancel.
     pub async fn elicit<T: DeserializeOwned + schemars::JsonSchema>(&self, message: &str) -> Result<Option<T>> {
-        let answer = self.ask_one(None, Question::form(message, &schema_of::<T>(false)?)).await?;
+        let answer = self.ask_one(None, Question::form(message, &form_of::<T>()?)).await?;
         match json::pick(answer.as_str(), ["action", "content"]) {
             [Some("\"accept\""), content] => Ok(Some(serde_json::from_str(content.unwrap_or("{}"))?)),
             _ => Ok(None),

@@ -1,8 +1,8 @@
 //! What a typed handler can return.
 
-use base64::Engine;
 use serde::Serialize;
 
+use crate::runtime::memory;
 use crate::wire::json::{self, Json};
 use crate::{Call, Reply, Result};
 
@@ -70,11 +70,10 @@ impl Content {
 
     fn binary(mut self, kind: &str, data: &[u8], mime_type: &str) -> Self {
         let out = self.next_block();
-        out.reserve(data.len() / 3 * 4 + mime_type.len() + 64);
-        crate::runtime::memory::about_to_fill(out.as_ptr(), out.capacity());
-        out.extend([r#"{"type":""#, kind, r#"","mimeType":"#, Json::of(mime_type).as_str(), r#","data":""#]);
-        base64::engine::general_purpose::STANDARD.encode_string(data, out);
-        out.push_str(r#""}"#);
+        memory::reserve(out, data.len() / 3 * 4 + mime_type.len() + 64);
+        out.extend([r#"{"type":""#, kind, r#"","mimeType":"#, Json::of(mime_type).as_str(), r#","data":"#]);
+        json::push_base64(out, data);
+        out.push('}');
         self
     }
 }
@@ -83,6 +82,17 @@ impl Output for Content {
     fn finish(self, call: &Call) {
         let content = if self.0.is_empty() { "[]".into() } else { self.0 + "]" };
         call.finish(Reply::Blocks { content: &content, structured: None });
+        memory::release(content);
+    }
+}
+
+/// Text that the handler keeps or shares, such as an `Arc<str>` or a `&'static str`. It is sent with no copy of its own.
+#[derive(Clone, Debug)]
+pub struct Text<T>(pub T);
+
+impl<T: AsRef<str>> Output for Text<T> {
+    fn finish(self, call: &Call) {
+        call.finish(Reply::Text(self.0.as_ref()));
     }
 }
 

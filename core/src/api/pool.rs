@@ -2,8 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, Once};
-use std::task::{Context, Waker};
 
+use async_task::Runnable;
 use futures_util::FutureExt;
 use tokio::runtime::{Handle, Runtime};
 
@@ -14,13 +14,29 @@ use crate::{Call, Reply, Server};
 /// Handlers that may block at once.
 const MAX_THREADS: usize = 256;
 
-pub(super) type Run = Arc<dyn Fn(&Call) + Send + Sync>;
+pub(super) type Run = Arc<dyn Fn(&Call, &Lane<Job>) + Send + Sync>;
 
-struct Job(Call, Run);
+pub(super) enum Job {
+    Start(Call, Run),
+    /// An async handler that has had its answer.
+    Resume(Runnable, Handle),
+}
 
 impl Work for Job {
     fn is_stale(&self) -> bool {
-        self.0.has_ended()
+        matches!(self, Self::Start(call, _) if call.has_ended())
+    }
+}
+
+impl Job {
+    fn run(self, lane: &Lane<Self>) {
+        match self {
+            Self::Start(call, run) => report(&call, catch_unwind(AssertUnwindSafe(|| run(&call, lane)))),
+            Self::Resume(task, runtime) => {
+                let _context = runtime.enter();
+                task.run();
+            }
+        }
     }
 }
 
@@ -35,28 +51,34 @@ impl Drop for Pool {
     }
 }
 
-pub(super) struct Pooled(Arc<Pool>, Run);
+pub(super) struct Pooled {
+    pool: Arc<Pool>,
+    run: Run,
+    /// The handler keeps its thread while it waits for an answer.
+    blocks: bool,
+}
 
 impl Pooled {
-    pub fn new(server: &Server, run: Run) -> crate::Result<Self> {
-        Ok(Self(server.core.attachment(|| Ok(Pool { lane: Lane::pool(MAX_THREADS), started: Once::new() }))?, run))
+    pub fn new(server: &Server, run: Run, blocks: bool) -> crate::Result<Self> {
+        let pool = server.core.attachment(|| Ok(Pool { lane: Lane::pool(MAX_THREADS), started: Once::new() }))?;
+        Ok(Self { pool, run, blocks })
     }
 }
 
 impl Handler for Pooled {
     fn start(&self, call: Call) {
-        let Pool { lane, started } = &*self.0;
+        let Pool { lane, started } = &*self.pool;
         started.call_once(|| {
-            let worker = lane.worker();
-            std::thread::spawn(|| {
-                worker.run(Arc::new(|Job(call, run)| report(&call, catch_unwind(AssertUnwindSafe(|| run(&call))))))
-            });
+            let (worker, lane) = (lane.worker(), lane.clone());
+            std::thread::spawn(|| worker.run(Arc::new(move |job| job.run(&lane))));
         });
-        lane.push_call(Job(call, self.1.clone()));
+        lane.push_call(Job::Start(call, self.run.clone()));
     }
 
     fn waiting(&self, waiting: bool) {
-        self.0.lane.excuse(waiting);
+        if self.blocks {
+            self.pool.lane.excuse(waiting);
+        }
     }
 }
 
@@ -67,20 +89,49 @@ fn report(call: &Call, outcome: std::thread::Result<()>) {
     }
 }
 
-/// Polls `future` here, and moves it to a runtime only if it has to wait: the one that was current at registration,
-/// else one of our own. Never the core's, which user code must not be able to block.
-pub(super) fn drive(runtime: Option<&Handle>, call: &Call, future: impl Future<Output = ()> + Send + 'static) {
+/// A task that goes to the pool unless it is run. So a runtime that has shut down does not drop a handler inside its
+/// waker, where the call's lock may be held.
+struct Woken(Option<Runnable>, Lane<Job>, Handle);
+
+impl Woken {
+    fn run(mut self) {
+        self.0.take().map(Runnable::run);
+    }
+}
+
+impl Drop for Woken {
+    fn drop(&mut self) {
+        if let Some(task) = self.0.take() {
+            self.1.push(Job::Resume(task, self.2.clone()));
+        }
+    }
+}
+
+/// Polls `future` here. What the wire wakes goes on in the pool, with no change of thread, and the rest on a runtime:
+/// the one that was current at registration, else one of our own. Never the core's, which user code must not block.
+pub(super) fn drive(
+    runtime: Option<&Handle>,
+    lane: &Lane<Job>,
+    call: &Call,
+    future: impl Future<Output = ()> + Send + 'static,
+) {
     static OWN: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the process can start threads"));
     let runtime = runtime.unwrap_or_else(|| OWN.handle());
-    let (_context, mut future) = (runtime.enter(), Box::pin(future));
-    if future.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending() {
-        let call = call.clone();
-        runtime.spawn(async move {
-            tokio::select! {
-                biased;
-                outcome = AssertUnwindSafe(future).catch_unwind() => report(&call, outcome),
-                _ = call.ended() => {}
-            }
-        });
-    }
+    let (home, lane, call) = (runtime.clone(), lane.clone(), call.clone());
+    let guarded = async move {
+        tokio::select! {
+            biased;
+            outcome = AssertUnwindSafe(future).catch_unwind() => report(&call, outcome),
+            _ = call.ended() => {}
+        }
+    };
+    let (task, joined) = async_task::spawn(guarded, move |task| {
+        let woken = Woken(Some(task), lane.clone(), home.clone());
+        if !crate::runtime::is_reader() {
+            home.spawn(async { woken.run() });
+        }
+    });
+    joined.detach();
+    let _context = runtime.enter();
+    task.run();
 }

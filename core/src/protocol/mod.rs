@@ -13,3 +13,8 @@ pub use principal::Principal;
 pub use revision::Revision;
 
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// How long to wait after an `input_required` that has no question, and only wants to be asked again.
+pub(crate) fn pause_before_retry(round: usize) -> std::time::Duration {
+    std::time::Duration::from_millis(10 * round.min(25) as u64)
+}

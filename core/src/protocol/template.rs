@@ -2,6 +2,8 @@
 //!
 //! URIs are opaque text here. A value is percent-decoded once, after matching.
 
+use std::cell::Cell;
+
 use percent_encoding::percent_decode_str;
 
 use crate::wire::json::{self, Json, Object};
@@ -110,6 +112,10 @@ impl Template {
 
     /// The variables' values as an object, if `uri` matches. Where there is a choice, earlier variables take more.
     pub fn matches(&self, uri: &str) -> Option<Json> {
+        self.read(uri).map(|found| found.values)
+    }
+
+    pub(crate) fn read(&self, uri: &str) -> Option<Found> {
         uri.starts_with(self.prefix()).then_some(())?;
         let (path, query) = self.split_query(uri);
         let (bytes, width) = (path.as_bytes(), path.len() + 1);
@@ -137,7 +143,15 @@ impl Template {
             }
         }
         fits[0].then_some(())?;
+        let escapes = Cell::new(false);
         let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+        let step = |text: &'_ str| {
+            let value = percent_decode_str(text).decode_utf8_lossy().into_owned();
+            escapes.set(
+                escapes.get() || leaves_folder(&value) || value.starts_with(['/', '\\']) && !text.starts_with('/'),
+            );
+            value
+        };
         let (mut values, mut at) = (Object::new(), 0);
         for (index, part) in self.parts.iter().enumerate() {
             match part {
@@ -150,9 +164,9 @@ impl Template {
                     values = match split {
                         Some(split) => values.raw(
                             name,
-                            json::array(path[start..end].split(*split).map(|step| Json::of(&decode(step)))).as_str(),
+                            json::array(path[start..end].split(*split).map(|one| Json::of(&step(one)))).as_str(),
                         ),
-                        None => values.text(name, &decode(&path[start..end])),
+                        None => values.text(name, &step(&path[start..end])),
                     };
                     at = end;
                 }
@@ -161,8 +175,40 @@ impl Template {
         }
         for name in &self.query {
             let value = query.split('&').filter_map(|pair| pair.split_once('=')).find(|(key, _)| key == name);
-            values = values.maybe_text(name, value.map(|(_, value)| decode(value)).as_deref());
+            let value = value.map(|(_, value)| decode(value));
+            escapes.set(escapes.get() || value.as_deref().is_some_and(leaves_folder));
+            values = values.maybe_text(name, value.as_deref());
         }
-        Some(values.end())
+        Some(Found { values: values.end(), escapes: escapes.get() })
+    }
+}
+
+pub(crate) struct Found {
+    pub values: Json,
+    /// Joined to a folder, some value would lead out of it.
+    pub escapes: bool,
+}
+
+fn leaves_folder(value: &str) -> bool {
+    value.contains('\0') || value.split(['/', '\\']).any(|step| step == "..")
+}
+
+/// Finds which of many texts a URI starts with, in one lookup for each length that they have.
+pub(crate) struct Prefixes {
+    places: foldhash::HashMap<String, Vec<usize>>,
+    lengths: std::collections::BTreeSet<usize>,
+}
+
+impl Prefixes {
+    pub fn new<'a>(prefixes: impl Iterator<Item = &'a str>) -> Self {
+        let mut places = foldhash::HashMap::<_, Vec<_>>::default();
+        prefixes.enumerate().for_each(|(place, prefix)| places.entry(prefix.to_owned()).or_default().push(place));
+        Self { lengths: places.keys().map(String::len).collect(), places }
+    }
+
+    /// Their places in the list that this was made from.
+    pub fn of(&self, uri: &str) -> Vec<usize> {
+        let found = self.lengths.range(..=uri.len()).filter_map(|length| self.places.get(uri.get(..*length)?));
+        found.flatten().copied().collect()
     }
 }

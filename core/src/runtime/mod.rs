@@ -14,4 +14,6 @@ pub use core_thread::{Generation, handle, sleep, sleep_until, spawn, timeout, us
 pub use lane::{Lane, Next, Work, Worker};
 pub use pipe::{Pipe, Receiver};
 pub use reactor::Reactor;
+#[cfg(feature = "typed")]
+pub(crate) use seat::is_reader;
 pub use task::{run, scope};

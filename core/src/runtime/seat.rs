@@ -55,6 +55,12 @@ pub(super) fn reading<R>(source: Source, work: impl FnOnce() -> R) -> R {
     with(&READING, source, work)
 }
 
+/// Whether this thread is reading any source.
+#[cfg(feature = "typed")]
+pub(crate) fn is_reader() -> bool {
+    READING.with_borrow(Option::is_some)
+}
+
 pub(super) fn is_reading(pipe: &Pipe) -> bool {
     READING.with_borrow(|source| matches!(source, Some(Source::Pipe(read)) if std::ptr::eq(&**read, pipe)))
 }

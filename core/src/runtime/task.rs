@@ -41,9 +41,11 @@ pub fn scope<R>(work: impl FnOnce() -> R) -> R {
         fn drop(&mut self) {
             let mut context = None;
             while let Some(task) = READY.with_borrow_mut(VecDeque::pop_front) {
-                context.get_or_insert_with(|| handle().enter());
-                // A panic drops the future, whose guards fail the one call that it served.
-                let _ = catch_unwind(AssertUnwindSafe(|| task.run()));
+                // A panic, also of a runtime that cannot start, drops the future, whose guards fail its one call.
+                let _ = catch_unwind(AssertUnwindSafe(|| {
+                    context.get_or_insert_with(|| handle().enter());
+                    task.run()
+                }));
             }
             IN_SCOPE.set(false);
         }

@@ -26,12 +26,16 @@ pub(super) fn named(core: &Arc<Core>, incoming: &Incoming<'_>) -> Result<()> {
     let found = match method {
         "tools/call" => catalog.get(ListKind::Tools, &name).map(|entry| (entry.clone(), None)),
         "prompts/get" => catalog.get(ListKind::Prompts, &name).map(|entry| (entry.clone(), None)),
-        _ => catalog.resource(&name).map(|(entry, variables)| (entry, Some(variables))),
+        _ => catalog.resource(&name).map(|(entry, found)| (entry, Some(found))),
     };
     drop(catalog);
     let entry = found.as_ref().map(|(entry, _)| entry.clone());
     let admitted = match (found, method) {
-        (Some((entry, arguments)), _) => checked(core, incoming, &name, entry, arguments),
+        (Some((entry, Some(found))), _) if found.escapes && !entry.options.forwarded => {
+            let why = "a variable of its template has a \"..\" step, a NUL or an encoded leading slash";
+            Err(Error::invalid_params(format!("The URI {name:.200} is refused: {why}")))
+        }
+        (Some((entry, found)), _) => checked(core, incoming, &name, entry, found.map(|found| found.values)),
         (None, "tools/call") => Err(Error::invalid_params(format!("Unknown tool: {name:.200}"))),
         (None, "prompts/get") => Err(Error::invalid_params(format!("Unknown prompt: {name:.200}"))),
         (None, _) => Err(resource_not_found(&name)),

@@ -17,7 +17,6 @@ use super::seal::Sealed;
 use super::session::client_gone;
 use super::{Call, Core, Reply};
 use crate::protocol::question::Question;
-use crate::protocol::types;
 use crate::wire::json::{self, Json, Object};
 use crate::wire::write;
 use crate::{Error, Result, code, random, runtime};
@@ -49,8 +48,9 @@ impl Questions {
     /// The `inputRequests` that somebody still waits for.
     pub fn requests(&mut self) -> Option<Json> {
         self.open.retain(|_, (_, answer)| !answer.is_closed());
-        let requests = self.open.iter().fold(Object::new(), |all, (key, (question, _))| all.value(key, question));
-        (!self.open.is_empty()).then(|| requests.end())
+        let add =
+            |all: Object, (key, (question, _)): (&String, &(Question, _))| all.raw(key, question.to_json().as_str());
+        (!self.open.is_empty()).then(|| self.open.iter().fold(Object::new(), add).end())
     }
 
     /// Hands out the responses that match an open question, and ignores the rest.
@@ -94,8 +94,8 @@ fn stateless<'a>(job: &Job, state: &'a State) -> Option<&'a Arc<Round>> {
 }
 
 /// The handler has returned `input_required` itself.
-pub(super) fn own_round(call: &Call, result: &Json) {
-    let [requests, own_state] = json::pick(result.as_str(), ["inputRequests", "requestState"]);
+pub(super) fn own_round(call: &Call, result: &str) {
+    let [requests, own_state] = json::pick(result, ["inputRequests", "requestState"]);
     let own_state = own_state.and_then(json::string).map(String::from);
     let questions = serde_json::from_str::<IndexMap<String, Question>>(requests.unwrap_or("{}")).map_err(Error::from);
     let questions = match questions.and_then(|questions| askable(&call.job, questions.values()).map(|()| questions)) {
@@ -120,6 +120,10 @@ pub(super) fn own_round(call: &Call, result: &Json) {
             }
         }
         // This client cannot carry the state, so the round is played out here and the handler is run again.
+        if questions.is_empty() {
+            let round = job.state.lock().questions.as_ref().map_or(0, |questions| questions.own.2);
+            runtime::sleep(crate::protocol::pause_before_retry(round)).await;
+        }
         let next = call.ask(questions).await.and_then(|answers| {
             let mut state = call.job.state.lock();
             let own = &mut state.questions.get_or_insert_default().own;
@@ -177,14 +181,15 @@ fn post(job: &Arc<Job>, questions: &[(Option<String>, Question)]) -> Result<Vec<
             }
         });
     }
-    match (replay, book.requests()) {
-        (_, None) => {}
-        (None, Some(_)) => present(job, state),
-        (Some(round), Some(requests)) => {
+    match replay {
+        _ if book.open.is_empty() => {}
+        None => present(job, state),
+        Some(round) => {
+            let requests = book.requests();
             let known = book.answered.iter().fold(Object::new(), |all, (key, answer)| all.raw(key, answer.as_str()));
             let sealed = Sealed::Replay { answers: known.end(), asked: book.open.keys().cloned().collect() };
             job.claim(state, true);
-            round.answer(input_required(job, Some(requests.as_str()), &sealed).as_str());
+            round.answer(input_required(job, requests.as_ref().map(Json::as_str), &sealed).as_str());
         }
     }
     Ok(answers)
@@ -196,10 +201,7 @@ async fn request(job: &Job, question: &Question) -> Result<Json> {
     impl Drop for Withdraw<'_> {
         fn drop(&mut self) {
             if self.0.origin.session.answer(self.1, Err(Error::cancelled())) {
-                self.0
-                    .origin
-                    .sink
-                    .send(write::notification(types::CANCELLED, &format!(r#"{{"requestId":{}}}"#, self.1)));
+                self.0.origin.sink.send(write::cancelled(self.1));
             }
         }
     }
@@ -249,6 +251,11 @@ impl Call {
             .zip(&answers)
             .try_for_each(|((_, question), answer)| question.check_answer(answer.as_str()))?;
         Ok(answers)
+    }
+
+    /// Whether a question would keep the handler waiting. If not, it ends this run, and the answer starts the next.
+    pub fn waits_to_ask(&self) -> bool {
+        !(self.job.entry.options.replay && stateless(&self.job, &self.job.state.lock()).is_some())
     }
 
     /// Asks one question, in whichever way this client can be asked. The code before it runs once.

@@ -143,19 +143,28 @@ impl Call {
         self.job.entry.input.as_ref().filter(|_| !self.job.core.options.strict_arguments)?.repair(self.arguments())
     }
 
-    /// Ends the call. Only the first reply counts.
+    /// Ends the call. Only the first reply counts, and one that is not the JSON that it should be is a tool error.
     pub fn finish(&self, reply: Reply<'_>) {
-        if !self.job.generation.is_current() {
-            return;
+        if let Err(error) = self.try_finish(reply) {
+            self.finish(Reply::Error(Error::tool(format!("The handler's result is {error}"))));
         }
-        let may_ask = self.job.entry.options.kind != Kind::Middleware;
-        crate::runtime::scope(|| match reply.input_required().filter(|_| may_ask) {
-            Some(result) => ask::own_round(self, &result),
-            None => {
-                self.job.release();
-                self.job.end(self.job.state.lock(), Some(reply), None);
-            }
-        });
+    }
+
+    /// As [`finish`](Self::finish), but a reply that is not JSON leaves the call open and is returned as an error.
+    pub fn try_finish(&self, reply: Reply<'_>) -> Result<()> {
+        let (job, mut cleaned) = (&self.job, Default::default());
+        let checked = reply.check(&job.entry, &mut cleaned)?;
+        if job.generation.is_current() {
+            let may_ask = job.entry.options.kind != Kind::Middleware;
+            crate::runtime::scope(|| match checked.reply.input_required().filter(|_| may_ask) {
+                Some(result) => ask::own_round(self, result),
+                None => {
+                    job.release();
+                    job.end(job.state.lock(), Some(checked), None);
+                }
+            });
+        }
+        Ok(())
     }
 
     /// Dropped if the client did not ask for progress, if it does not rise, or if the call has ended.

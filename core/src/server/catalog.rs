@@ -1,6 +1,6 @@
 //! The entries of a server, and their lists, which are serialised once for each change.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::entry::{Kind, Registered};
 use super::{Core, ServerOptions};
+use crate::protocol::template::{Found, Prefixes, Template};
 use crate::protocol::types::ListKind;
 use crate::protocol::{Principal, Revision, TASKS_EXTENSION, downgrade};
 use crate::wire::json::{self, Json};
@@ -25,12 +26,17 @@ pub(super) struct Catalog {
     middleware: Table,
     routes: Table,
     serial: u64,
+    /// Made on the first read after a change.
+    prefixes: OnceLock<Prefixes>,
     pages: Mutex<HashMap<(ListKind, Revision, usize), Arc<str>>>,
 }
 
 impl Catalog {
     fn table(&mut self, kind: Kind, list: Option<ListKind>) -> &mut Table {
         self.pages.get_mut().retain(|(cached, ..), _| Some(*cached) != list);
+        if list == Some(ListKind::Templates) {
+            self.prefixes.take();
+        }
         match (list, kind) {
             (Some(list), _) => &mut self.lists[list as usize],
             (_, Kind::Completion) => &mut self.completion,
@@ -105,16 +111,20 @@ impl Catalog {
     }
 
     /// The resource or template that serves `uri`, with the template's variables.
-    pub fn resource(&self, uri: &str) -> Option<(Arc<Registered>, Json)> {
+    pub fn resource(&self, uri: &str) -> Option<(Arc<Registered>, Found)> {
         if let Some(entry) = self.get(ListKind::Resources, uri) {
-            return Some((entry.clone(), Json::empty_object()));
+            return Some((entry.clone(), Found { values: Json::empty_object(), escapes: false }));
         }
-        let first = |unlisted| {
-            let mut templates =
-                self.entries(ListKind::Templates).filter(move |entry| entry.options.unlisted == unlisted);
-            templates.find_map(|entry| entry.template.as_ref()?.matches(uri).map(|values| (entry.clone(), values)))
-        };
-        first(false).or_else(|| first(true))
+        let templates = &self.lists[ListKind::Templates as usize];
+        let prefixes = self.prefixes.get_or_init(|| {
+            Prefixes::new(
+                self.entries(ListKind::Templates).map(|entry| entry.template.as_ref().map_or("", Template::prefix)),
+            )
+        });
+        let mut candidates = prefixes.of(uri);
+        candidates.sort_unstable_by_key(|place| (templates[*place].1.options.unlisted, *place));
+        let mut candidates = candidates.into_iter().map(|place| &templates[place].1);
+        candidates.find_map(|entry| entry.template.as_ref()?.read(uri).map(|found| (entry.clone(), found)))
     }
 
     /// The members of one page of a list.

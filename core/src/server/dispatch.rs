@@ -97,7 +97,9 @@ impl Core {
 
     fn notification(self: &Arc<Self>, mut incoming: Incoming<'_>) {
         if incoming.method == types::CANCELLED {
-            let [id] = json::pick(incoming.params.raw, ["requestId"]);
+            let [id, reason] = json::pick(incoming.params.raw, ["requestId", "reason"]);
+            id.zip(reason)
+                .inspect(|(id, why)| self.options.on_log.debug(format!("{id:.100} was cancelled: {why:.300}")));
             id.inspect(|id| incoming.origin.session.cancel(&Key::of(id), self));
             return;
         }

@@ -14,11 +14,12 @@ use super::entry::Registered;
 use super::job::Job;
 use super::round::Incoming;
 use super::session::Origin;
+use crate::cache::Cache;
 use crate::protocol::downgrade::text_block;
 use crate::wire::json::{self, Json, Object};
 use crate::{Error, Result, code};
 
-/// What one tool's cache may hold. When either is passed, the older half goes.
+/// What one tool's cache may hold.
 const CACHE_ENTRIES: usize = 4096;
 const CACHE_BYTES: usize = 32 << 20;
 /// Headers that differ between two requests without saying anything of the caller.
@@ -26,15 +27,13 @@ const INCIDENTAL_HEADERS: [&str; 6] =
     ["content-length", "traceparent", "tracestate", "baggage", "x-request-id", "dpop"];
 
 pub(super) type CacheKey = [u8; 32];
-type Results = IndexMap<CacheKey, (Instant, Arc<str>)>;
 
 #[derive(Default)]
 pub(super) struct Guards {
     /// For each caller, when their allowance will be whole again.
     rates: Mutex<HashMap<String, Instant>>,
     running: Arc<Mutex<HashMap<String, usize>>>,
-    /// The results, and their size in all.
-    cache: Mutex<(Results, usize)>,
+    cache: Mutex<Cache<CacheKey, CACHE_ENTRIES, CACHE_BYTES>>,
 }
 
 /// One of a caller's concurrent calls.
@@ -97,17 +96,11 @@ impl Guards {
     }
 
     pub fn cached(&self, key: &CacheKey) -> Option<Arc<str>> {
-        self.cache.lock().0.get(key).filter(|(expiry, _)| *expiry > Instant::now()).map(|(_, members)| members.clone())
+        self.cache.lock().get(key)
     }
 
     pub fn remember(&self, entry: &Registered, key: CacheKey, members: &str) {
-        let Some(ttl) = entry.options.cache_ttl.filter(|_| members.len() <= CACHE_BYTES / 2) else { return };
-        let (results, bytes) = &mut *self.cache.lock();
-        while results.len() >= CACHE_ENTRIES || *bytes + members.len() > CACHE_BYTES {
-            *bytes -= results.drain(..results.len().div_ceil(2)).map(|(_, (_, old))| old.len()).sum::<usize>();
-        }
-        *bytes += members.len();
-        *bytes -= results.insert(key, (Instant::now() + ttl, members.into())).map_or(0, |(_, old)| old.len());
+        entry.options.cache_ttl.inspect(|ttl| self.cache.lock().insert(key, members, *ttl));
     }
 }
 

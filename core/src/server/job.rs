@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::ask::Questions;
 use super::entry::{Kind, Registered};
 use super::guards::{CacheKey, Permit};
+use super::reply::Checked;
 use super::round::Round;
 use super::session::{self, Key, Session};
 use super::tasks::Task;
@@ -170,11 +171,7 @@ impl Job {
             }
         }
         let message = format!("{} timed out: its timeout is {timeout:?}", self.entry.name);
-        self.end(
-            self.state.lock(),
-            Some(Reply::Error(Error::new(ErrorKind::Timeout, message))),
-            Some(Outcome::Timeout),
-        );
+        self.end(self.state.lock(), Some(Error::new(ErrorKind::Timeout, message).into()), Some(Outcome::Timeout));
     }
 
     /// Whether the result may depend on an answer from the client.
@@ -224,7 +221,7 @@ impl Job {
 
     /// Ends the job over its handler's head, with `error` or with no answer at all.
     pub fn abort(self: &Arc<Self>, error: Option<Error>, outcome: Outcome) {
-        self.end(self.state.lock(), error.map(Reply::Error), Some(outcome));
+        self.end(self.state.lock(), error.map(Checked::from), Some(outcome));
     }
 
     pub fn refuse(self: &Arc<Self>, error: &Error) {
@@ -252,9 +249,9 @@ impl Job {
     }
 
     /// `forced` is the outcome of an end that is not the handler's own.
-    pub fn end(self: &Arc<Self>, state: MutexGuard<'_, State>, reply: Option<Reply<'_>>, forced: Option<Outcome>) {
+    pub fn end(self: &Arc<Self>, state: MutexGuard<'_, State>, reply: Option<Checked<'_>>, forced: Option<Outcome>) {
         let Some(place) = self.claim(state, forced.is_some()) else { return };
-        let Some(reply) = reply else {
+        let Some(checked) = reply else {
             self.record(Outcome::Cancelled, 0);
             return match place {
                 Place::Attached(round) => round.abandon(),
@@ -264,15 +261,15 @@ impl Job {
             };
         };
         // The result is written straight into the message that carries it.
-        let mut out = match &place {
-            Place::Attached(round) => {
-                write::open_result(round.id().unwrap_or("0"), reply.size_hint() + self.core.result_tail.len())
-            }
-            _ => String::from("{"),
-        };
-        runtime::memory::about_to_fill(out.as_ptr(), out.capacity());
-        let failure = if matches!(reply, Reply::InvalidArguments(_)) { Outcome::Refused } else { Outcome::Error };
-        let rendered = reply::render(self, reply, &mut out);
+        let mut out = String::new();
+        runtime::memory::reserve(&mut out, checked.reply.size_hint() + self.core.result_tail.len());
+        match &place {
+            Place::Attached(round) => write::push_result_start(&mut out, round.id().unwrap_or("0")),
+            _ => out.push('{'),
+        }
+        let failure =
+            if matches!(checked.reply, Reply::InvalidArguments(_)) { Outcome::Refused } else { Outcome::Error };
+        let rendered = reply::render(self, checked, &mut out);
         let outcome = if matches!(rendered, Ok(false)) { Outcome::Ok } else { failure };
         self.record(forced.unwrap_or(outcome), out.len());
         match (place, rendered) {

@@ -129,7 +129,7 @@ impl Listeners {
         );
         // Where there is no stream to close, the specification wants this as well.
         if session.is_some_and(|session| session.outlet.is_some()) {
-            sink.send(write::notification(types::CANCELLED, &format!(r#"{{"requestId":{id}}}"#)));
+            sink.send(write::cancelled(id));
         }
     }
 

@@ -45,7 +45,7 @@ pub(crate) use self::replicas::{Note, Replicas};
 pub use self::reply::Reply;
 #[cfg(feature = "http")]
 pub(crate) use self::session::{Carrier, Handshake, Session};
-pub(crate) use self::session::{Origin, Sink};
+pub(crate) use self::session::{Origin, Sink, serial};
 use crate::audit::Audit;
 use crate::store::{self, Store};
 use crate::wire::envelope::META_SERVER;

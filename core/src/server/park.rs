@@ -32,8 +32,7 @@ impl Parked {
     fn take(&self, ticket: u64) -> Option<Spot> {
         let mut spots = self.0.lock();
         let taken = spots.remove(&ticket);
-        if spots.is_empty() {
-            runtime::memory::emptied(spots.capacity());
+        if spots.is_empty() && runtime::memory::emptied(spots.capacity()) {
             spots.shrink_to_fit();
         }
         taken.map(|(spot, _)| spot)

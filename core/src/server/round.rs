@@ -73,6 +73,7 @@ impl Incoming<'_> {
             let start = |part: &str| part.as_ptr() as usize - params.raw.as_ptr() as usize;
             part.map_or(0..0, |part| start(part)..start(part) + part.len())
         };
+        crate::runtime::memory::note_message(params.raw.len());
         let (method_at, id_at) = (params.raw.len(), params.raw.len() + self.method.len());
         Round {
             origin: self.origin.clone(),

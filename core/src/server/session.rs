@@ -138,7 +138,7 @@ pub(crate) struct Session {
 }
 
 /// Numbers sessions, calls and listeners.
-pub(super) fn serial() -> u64 {
+pub(crate) fn serial() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }

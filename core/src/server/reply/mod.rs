@@ -5,13 +5,17 @@ mod tool;
 
 use std::borrow::Cow;
 
-use super::entry::Kind;
+use super::entry::{Kind, Registered};
 use super::guards;
 use super::job::Job;
 use crate::protocol::downgrade;
 use crate::wire::json::{self, Json, Object};
+use crate::wire::scan::{DEPTH_CEILING, Flaw, Scanner};
 use crate::wire::write::push_members;
 use crate::{Error, ErrorKind, Result};
+
+/// Names an unexpected error, in a result's `_meta` or an error's `data`.
+const INCIDENT: &str = "ferrule/incident";
 
 /// What a handler returned. JSON in it is checked here. `docs/embedding.md` says what each becomes.
 #[derive(Debug)]
@@ -28,9 +32,51 @@ pub enum Reply<'a> {
     Exception { type_name: &'a str, message: &'a str, trace: &'a str },
 }
 
-impl Reply<'_> {
+/// A reply whose JSON is known to be fit for a message.
+pub(super) struct Checked<'a> {
+    pub reply: Reply<'a>,
+    /// As the tool's structured content, it satisfies the output schema.
+    fits: bool,
+}
+
+impl From<Error> for Checked<'_> {
+    fn from(error: Error) -> Self {
+        Self { reply: Reply::Error(error), fits: false }
+    }
+}
+
+impl<'a> Reply<'a> {
+    /// `cleaned` keeps any text that had to be rewritten.
+    pub(super) fn check(self, entry: &Registered, cleaned: &'a mut [Cow<'a, str>; 2]) -> Result<Checked<'a>> {
+        // One pass serves for both the syntax and the schema.
+        if let (Self::Value(text) | Self::Auto(text), Some(schema)) = (&self, &entry.output)
+            && !entry.options.host_checks_output
+            && schema.vouches(text, entry.options.wrap_output.then_some("result"))
+        {
+            return Ok(Checked { reply: self, fits: true });
+        }
+        let mut slots = cleaned.iter_mut();
+        let mut check = |text: &'a str| {
+            let checked = json::checked(text)?;
+            Ok::<_, Error>(slots.next().map_or(text, |slot| {
+                *slot = checked;
+                &**slot
+            }))
+        };
+        let reply = match self {
+            Self::Value(text) => Self::Value(check(text)?),
+            Self::Auto(text) => Self::Auto(check(text)?),
+            Self::Result(text) => Self::Result(check(text)?),
+            Self::Blocks { content, structured } => {
+                Self::Blocks { content: check(content)?, structured: structured.map(check).transpose()? }
+            }
+            other => other,
+        };
+        Ok(Checked { reply, fits: false })
+    }
+
     pub(super) fn size_hint(&self) -> usize {
-        96 + match self {
+        160 + match self {
             Self::Text(text) => text.len() + text.len() / 7,
             Self::Bytes(bytes) => bytes.len() / 3 * 4 + 256,
             Self::Value(text) | Self::Auto(text) => text.len() * 2 + text.len() / 4,
@@ -40,12 +86,10 @@ impl Reply<'_> {
         }
     }
 
-    pub(super) fn input_required(&self) -> Option<Json> {
+    pub(super) fn input_required(&self) -> Option<&'a str> {
         let (Self::Result(text) | Self::Auto(text)) = self else { return None };
         memchr::memmem::find(text.as_bytes(), b"\"input_required\"")?;
-        Json::parse(text)
-            .ok()
-            .filter(|result| json::member(result.as_str(), "resultType") == Some("\"input_required\""))
+        (json::member(text, "resultType") == Some("\"input_required\"")).then_some(text)
     }
 }
 
@@ -59,7 +103,7 @@ pub(super) fn tool_error(message: &str) -> String {
 }
 
 /// Appends the result's members to the object that is open in `out`. True if it reports a tool's failure.
-pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String) -> Result<bool> {
+pub(super) fn render(job: &Job, Checked { reply, fits }: Checked<'_>, out: &mut String) -> Result<bool> {
     let (kind, start) = (job.entry.options.kind, out.len());
     let is_tool = job.first.method() == "tools/call";
     let mut meta = None;
@@ -70,7 +114,7 @@ pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String) -> Result<bo
         Reply::InvalidArguments(problem) => Err(invalid_arguments(&job.entry.name, problem)),
         Reply::Exception { type_name, message, trace } => Err(incident(job, type_name, message, trace, &mut meta)),
         Reply::Error(error) => Err(error),
-        _ if kind == Kind::Tool => tool::render(job, reply, out, &mut meta),
+        _ if kind == Kind::Tool => tool::render(job, reply, fits, out, &mut meta),
         _ => other::render(job, reply, out, &mut meta).map(|()| false),
     };
     let failed = match rendered {
@@ -83,7 +127,10 @@ pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String) -> Result<bo
                 _ => incident(job, "Error", error.message(), "", &mut meta),
             };
             if !is_tool {
-                return Err(Error::rpc(error.wire_code(), error.message()));
+                let incident = meta.filter(|meta| json::member(meta.as_str(), INCIDENT).is_some());
+                return Err(incident
+                    .into_iter()
+                    .fold(Error::rpc(error.wire_code(), error.message()), Error::with_data));
             }
             out.truncate(start);
             out.push_str(&tool_error(error.message()));
@@ -122,7 +169,7 @@ fn incident(job: &Job, type_name: &str, message: &str, trace: &str, meta: &mut O
         job.entry.name,
         detail.replace('\r', "\\r").replace('\n', "\n  ")
     ));
-    *meta = Some(Object::new().text("ferrule/incident", &id).end());
+    *meta = Some(Object::new().text(INCIDENT, &id).end());
     Error::tool(match options.show_errors.shows(type_name) {
         true => format!("{type_name}: {message}"),
         false => {
@@ -131,24 +178,24 @@ fn incident(job: &Job, type_name: &str, message: &str, trace: &str, meta: &mut O
     })
 }
 
-fn returned(text: &str) -> Result<Cow<'_, str>> {
-    json::checked(text).map_err(|error| Error::tool(format!("The handler's result is {error}")))
-}
-
 /// Whether `value` is a whole result whose list is called `list`, and not data that happens to have such a member.
 fn is_result(value: &str, list: &str, is_item: fn(&str) -> bool) -> bool {
     let mut has_list = false;
-    let fits = json::members(value).all(|(name, member)| match &*name {
-        name if name == list => {
-            has_list = true;
-            member.starts_with('[') && json::elements(member).all(is_item)
-        }
-        "isError" => matches!(member, "true" | "false"),
-        "description" => list == "messages",
-        "structuredContent" | "_meta" | "resultType" | "ttlMs" | "cacheScope" => true,
-        _ => false,
+    // The name is looked at first, so that data is turned down before its bulk is read.
+    let walked = Scanner::new(value, DEPTH_CEILING).object(|name, scanner| {
+        let fits = match name {
+            _ if name == list => {
+                has_list = true;
+                scanner.peek() == Some(b'[') && json::elements(scanner.value()?).all(is_item)
+            }
+            "isError" => matches!(scanner.value()?, "true" | "false"),
+            "description" => list == "messages" && scanner.value().is_ok(),
+            "structuredContent" | "_meta" | "resultType" | "ttlMs" | "cacheScope" => scanner.value().is_ok(),
+            _ => false,
+        };
+        if fits { Ok(()) } else { Err(Flaw(0)) }
     });
-    fits && has_list
+    walked.is_ok() && has_list
 }
 
 /// Copies the members of a whole result but for those in `taken`, which are returned, and its `_meta`.

@@ -1,12 +1,13 @@
 //! The results of resources, prompts, completions, routes, custom methods and middleware.
 
-use base64::Engine;
+use std::time::Duration;
 
-use super::{Reply, is_result, returned, split};
+use super::{Reply, is_result, split};
 use crate::protocol::downgrade;
 use crate::server::entry::Kind;
 use crate::server::job::Job;
-use crate::wire::json::{self, Json, Object, push_string};
+use crate::server::{CacheHint, CacheScope};
+use crate::wire::json::{self, Json, Object, push_base64, push_string};
 use crate::wire::write::{self, push_members};
 use crate::{Error, Result, code};
 
@@ -16,33 +17,31 @@ const MAX_COMPLETIONS: usize = 100;
 pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String, meta: &mut Option<Json>) -> Result<()> {
     let (kind, revision) = (job.entry.options.kind, job.first.revision);
     let value = match reply {
-        Reply::Value(text) | Reply::Auto(text) | Reply::Result(text) | Reply::Blocks { content: text, .. } => {
-            returned(text)?
-        }
-        _ => "{}".into(),
+        Reply::Value(text) | Reply::Auto(text) | Reply::Result(text) | Reply::Blocks { content: text, .. } => text,
+        _ => "{}",
     };
     let whole = |list, is_item| {
-        matches!(reply, Reply::Result(_)) || matches!(reply, Reply::Auto(_)) && is_result(&value, list, is_item)
+        matches!(reply, Reply::Result(_)) || matches!(reply, Reply::Auto(_)) && is_result(value, list, is_item)
     };
-    let mut hint = None;
+    let mut hint = [None; 2];
     match (kind, &reply) {
         (Kind::Resource, _) if whole("contents", |item| json::member(item, "uri").is_some()) => {
-            hint = Some(split(&value, ["ttlMs", "cacheScope"], out, meta)?)
+            hint = split(value, ["ttlMs", "cacheScope"], out, meta)?
         }
-        (Kind::Resource, _) => contents(job, &reply, &value, out),
+        (Kind::Resource, _) => contents(job, &reply, value, out),
         (Kind::Prompt, Reply::Text(text)) => {
             prompt(job, &format!(r#"[{{"role":"user","content":{}}}]"#, downgrade::text_block(text)), out);
         }
-        (Kind::Prompt, _) if value.starts_with('[') => prompt(job, &value, out),
+        (Kind::Prompt, _) if value.starts_with('[') => prompt(job, value, out),
         (Kind::Prompt, _) => {
-            let [messages] = split(&value, ["messages"], out, meta)?;
+            let [messages] = split(value, ["messages"], out, meta)?;
             let messages = messages
                 .or(matches!(reply, Reply::Empty).then_some("[]"))
                 .ok_or_else(|| Error::tool("The prompt's result has no messages"))?;
             push_members(out, &format!("\"messages\":{}", downgrade::messages(messages, revision)));
         }
         (Kind::Completion, _) => {
-            let inner = json::member(&value, "completion").unwrap_or(&value);
+            let inner = json::member(value, "completion").unwrap_or(value);
             let [values, total, more] = json::pick(inner, ["values", "total", "hasMore"]);
             let values: Vec<_> = json::elements(values.unwrap_or(inner)).collect();
             let cut = values.len() > MAX_COMPLETIONS;
@@ -59,7 +58,7 @@ pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String, meta: &mut O
             out.push_str(write::inside(Object::new().text("body", text).end().as_str()))
         }
         (Kind::Route, Reply::Value(_)) => {
-            out.extend([r#""headers":{"content-type":"application/json"},"body":"#, Json::of(&value).as_str()])
+            out.extend([r#""headers":{"content-type":"application/json"},"body":"#, Json::of(value).as_str()])
         }
         (_, Reply::Text(_) | Reply::Bytes(_)) => {
             return Err(Error::rpc(code::INTERNAL_ERROR, "The handler's result is not an object"));
@@ -67,29 +66,33 @@ pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String, meta: &mut O
         _ => {
             // What passes through middleware keeps its type, which may be a question or a task.
             if let [Some(result_type)] =
-                json::pick(if kind == Kind::Middleware && revision.is_modern() { &value } else { "" }, ["resultType"])
+                json::pick(if kind == Kind::Middleware && revision.is_modern() { value } else { "" }, ["resultType"])
             {
                 out.extend(["\"resultType\":", result_type]);
             }
-            split(&value, [], out, meta)?;
+            split(value, [], out, meta)?;
             let lists = kind == Kind::Method
                 && (job.first.method() == "resources/read"
                     || crate::protocol::types::ListKind::ALL.iter().any(|list| list.method() == job.first.method()));
-            if lists && revision.is_modern() && json::member(&value, "ttlMs").is_none() {
+            if lists && revision.is_modern() && json::member(value, "ttlMs").is_none() {
                 push_members(out, &job.entry.options.cache.unwrap_or_default().members(true));
             }
         }
     }
     if kind == Kind::Resource && revision.is_modern() {
-        // What came of an answer, or needs a scope, is for this caller only.
-        let private = !job.entry.options.scopes.is_empty() || job.has_asked();
-        match hint {
-            Some([Some(ttl), scope]) => push_members(
-                out,
-                &format!("\"ttlMs\":{ttl},\"cacheScope\":{}", scope.filter(|_| !private).unwrap_or("\"private\"")),
-            ),
-            _ => push_members(out, &job.entry.options.cache.unwrap_or_default().members(private)),
+        let ([ttl, scope], mut cache) = (hint, job.entry.options.cache.unwrap_or_default());
+        if let Some(ttl) = ttl.filter(|ttl| *ttl != "null") {
+            // What is no number, or a negative one, becomes 0.
+            cache = CacheHint {
+                ttl: Duration::from_millis(ttl.parse().unwrap_or(0.0_f64) as u64),
+                scope: CacheScope::Private,
+            };
         }
+        if let Some(scope) = scope.filter(|scope| *scope != "null") {
+            cache.scope = if scope == "\"public\"" { CacheScope::Public } else { CacheScope::Private };
+        }
+        // What came of an answer, or needs a scope, is for this caller only.
+        push_members(out, &cache.members(!job.entry.options.scopes.is_empty() || job.has_asked()));
     }
     Ok(())
 }
@@ -106,9 +109,8 @@ fn contents(job: &Job, reply: &Reply<'_>, value: &str, out: &mut String) {
     out.extend([",\"mimeType\":", json::pick(job.entry.definition.as_str(), ["mimeType"])[0].unwrap_or(fallback)]);
     match reply {
         Reply::Bytes(bytes) => {
-            out.push_str(",\"blob\":\"");
-            base64::engine::general_purpose::STANDARD.encode_string(bytes, out);
-            out.push('"');
+            out.push_str(",\"blob\":");
+            push_base64(out, bytes);
         }
         _ => {
             out.push_str(",\"text\":");

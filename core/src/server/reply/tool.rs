@@ -1,8 +1,6 @@
 //! A tool's result: its content, its structured content, and the check against its output schema.
 
-use std::borrow::Cow;
-
-use super::{Reply, is_result, returned, split};
+use super::{Reply, is_result, split};
 use crate::protocol::downgrade;
 use crate::server::job::Job;
 use crate::wire::json::{self, Json, push_string};
@@ -26,27 +24,30 @@ enum Content<'a> {
     Blocks(&'a str),
 }
 
-pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String, meta: &mut Option<Json>) -> Result<bool> {
+/// `fits`: unless the reply is a whole result, it is known to satisfy the output schema.
+pub(super) fn render(
+    job: &Job,
+    reply: Reply<'_>,
+    fits: bool,
+    out: &mut String,
+    meta: &mut Option<Json>,
+) -> Result<bool> {
     let (entry, revision) = (&job.entry, job.first.revision);
-    let (first, second, mut failed, mut whole);
-    (failed, whole) = (false, false);
+    let (mut quoted, mut failed, mut whole) = (String::new(), false, false);
     let (content, structured) = match reply {
         Reply::Text(text) if entry.output.is_none() => (Content::Text(text), None),
         Reply::Text(text) => {
-            let mut quoted = String::new();
             push_string(&mut quoted, text);
-            first = Cow::Owned(quoted);
-            (Content::Json(&first), Some(&*first))
+            (Content::Json(&quoted), Some(&*quoted))
         }
         Reply::Value(text) | Reply::Auto(text) | Reply::Result(text) => {
-            first = returned(text)?;
             whole = matches!(reply, Reply::Result(_))
-                || matches!(reply, Reply::Auto(_)) && is_result(&first, "content", is_block);
+                || matches!(reply, Reply::Auto(_)) && is_result(text, "content", is_block);
             match whole {
-                false => (Content::Json(&first), Some(&*first)),
+                false => (Content::Json(text), Some(text)),
                 true => {
                     let [content, structured, is_error] =
-                        split(&first, ["content", "structuredContent", "isError"], out, meta)?;
+                        split(text, ["content", "structuredContent", "isError"], out, meta)?;
                     failed = is_error == Some("true");
                     let structured = structured
                         .filter(|value| *value != "null" || entry.output.is_some() && !entry.output_is_object);
@@ -61,10 +62,7 @@ pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String, meta: &mut O
                 }
             }
         }
-        Reply::Blocks { content, structured } => {
-            (first, second) = (returned(content)?, structured.map(returned).transpose()?);
-            (Content::Blocks(&first), second.as_deref())
-        }
+        Reply::Blocks { content, structured } => (Content::Blocks(content), structured),
         Reply::Bytes(_) => {
             return Err(Error::tool("A tool cannot return bare bytes; return an image, audio or resource block"));
         }
@@ -72,6 +70,15 @@ pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String, meta: &mut O
     };
 
     push_members(out, "\"content\":");
+    let content = match (content, structured) {
+        // The structured content is about to be cut, which would leave this caller nothing.
+        (Content::Blocks(blocks), Some(value))
+            if !revision.has_structured_content() && json::elements(blocks).next().is_none() =>
+        {
+            Content::Json(value)
+        }
+        (content, _) => content,
+    };
     match content {
         Content::Blocks(blocks) if !blocks.starts_with('[') => {
             return Err(Error::tool("The handler's content is not a list"));
@@ -87,7 +94,7 @@ pub(super) fn render(job: &Job, reply: Reply<'_>, out: &mut String, meta: &mut O
     let checks = entry
         .output
         .as_ref()
-        .filter(|_| !failed && !entry.options.forwarded && (whole || !entry.options.host_checks_output));
+        .filter(|_| !failed && !entry.options.forwarded && (whole || !fits && !entry.options.host_checks_output));
     let mismatch = |problem: &str| {
         Error::tool(format!("The result of {} does not match its output schema: {problem}", entry.name))
     };

@@ -167,6 +167,7 @@ impl Door {
             bound: Some(self.bound),
             peer: Some(peer.ip().to_canonical()),
             secure: self.security.secure,
+            _held: None,
         });
         let (security, endpoint, duty, counted) =
             (self.security.clone(), self.endpoint.clone(), self.duty.clone(), self.connections.clone());
@@ -256,8 +257,13 @@ async fn read_body(endpoint: &Endpoint, mut body: Incoming) -> Result<Bytes, Box
         }
         Ok(whole.into())
     };
-    let slow = |_| {
-        refusal(StatusCode::REQUEST_TIMEOUT, format!("The body did not arrive within the read_timeout of {time:?}"))
-    };
-    tokio::time::timeout(time, read).await.map_err(slow)?
+    tokio::select! {
+        biased;
+        read = read => read,
+        // Not made until there is a wait: most bodies come with their head.
+        () = async { tokio::time::sleep(time).await } => {
+            let message = format!("The body did not arrive within the read_timeout of {time:?}");
+            Err(refusal(StatusCode::REQUEST_TIMEOUT, message).into())
+        }
+    }
 }

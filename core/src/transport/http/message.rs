@@ -20,7 +20,7 @@ use crate::{Error, Json, code};
 pub(crate) type Response = http::Response<Body>;
 
 /// How a request reached the endpoint.
-#[derive(Debug)]
+#[derive(Default)]
 pub(crate) struct Reach {
     /// Where the MCP endpoint is, below `prefix`.
     pub path: String,
@@ -31,6 +31,8 @@ pub(crate) struct Reach {
     pub peer: Option<IpAddr>,
     #[cfg_attr(not(feature = "auth"), expect(dead_code))]
     pub secure: bool,
+    /// Dropped when nothing refers to the request any more.
+    pub _held: Option<Box<dyn Send + Sync>>,
 }
 
 pub(crate) struct Head {
@@ -84,7 +86,9 @@ impl Head {
 
 impl Carrier for Head {
     fn header(&self, name: &str) -> Option<&[u8]> {
-        let mut values = self.headers.get_all(name).iter();
+        // There are few, and comparing them costs less than checking and hashing the name.
+        let mut values =
+            self.headers.iter().filter(|(key, _)| key.as_str().eq_ignore_ascii_case(name)).map(|(_, value)| value);
         let first = values.next()?;
         // A proxy may have routed on another of the values, so one that is ambiguous matches nothing.
         Some(if values.all(|other| other == first) { first.as_bytes() } else { b"\0" })
@@ -143,7 +147,7 @@ pub(crate) fn empty(status: StatusCode) -> Response {
 }
 
 pub(crate) fn whole(status: StatusCode, content_type: &'static str, body: String) -> Response {
-    let mut response = empty(status).map(|_| Body::Whole(Some(body.into())));
+    let mut response = empty(status).map(|_| Body::Whole(Some(crate::runtime::memory::into_bytes(body))));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
