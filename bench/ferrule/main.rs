@@ -5,6 +5,7 @@ mod data;
 #[path = "../shared/rounds.rs"]
 mod rounds;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use data::{Order, Pair, Seed, Text};
@@ -26,7 +27,11 @@ fn add(Pair { a, b }: Pair, _: &Call) -> Result<i64> {
 fn offer(server: &Server, work: &str, size: usize) -> Result<()> {
     let tool = server.tool(if work == "plain" { "add" } else { work });
     let constant = |uri: &str, name: &str, text: String| {
-        server.resource(uri).member("name", name).blocking(move |_: NoArguments, _| Ok(Raw::Text(text.clone())))
+        let text = Arc::<str>::from(text);
+        server
+            .resource(uri)
+            .member("name", name)
+            .blocking(move |_: NoArguments, _| Ok(ferrule::api::Text(text.clone())))
     };
     match work {
         "order" => tool.blocking(|order: Order, _| Ok(order.total())),

@@ -1,4 +1,5 @@
-// Ferrule's C server: WORK [MODE PORT]. Handlers run on the default pool, or on an event loop for `c+loop` and `wait`.
+// Ferrule's C server: WORK [MODE PORT]. Handlers run on the default pool, or on an event loop for `c+loop`, `wait` and
+// `ask`. `c+threads` asks from the pool, with a blocked thread for each question.
 #include "common.h"
 
 #define OBJECT(...) "{\"type\": \"object\", " #__VA_ARGS__ "}"
@@ -22,6 +23,7 @@
 enum { TIMERS = 4096 };
 
 static ferrule_server *server;
+static ferrule_lane *lane;
 static ferrule_str large;
 static bool ended;
 // Every wait is as long as the others, so they end in order.
@@ -96,7 +98,17 @@ HANDLER(touch) {
     add(data, call);
 }
 
+static void answered(void *call, ferrule_str answer, const ferrule_error *error) {
+    if (!error) ferrule_call_reply_int(call, argument(call, "a") + integer(answer, "/content/b"));
+    ferrule_call_free(call);
+}
+
 HANDLER(ask) {
+    if (lane) {
+        ferrule_str question = S("{\"message\": \"And b?\", \"schema\": " ONE("b", "integer") "}");
+        must(ferrule_call_start(call, S("elicit"), question, NULL, answered, ferrule_call_clone(call), NULL, NULL, &failure));
+        return;
+    }
     ferrule_text *answer;
     if (ferrule_call_elicit(call, S("And b?"), S(ONE("b", "integer")), &answer, NULL)) return;
     ferrule_call_reply_int(call, argument(call, "a") + integer(ferrule_text_view(answer), "/content/b"));
@@ -196,7 +208,8 @@ int main(int argc, char **argv) {
     const char *work = strtok(argv[1], ":"), *size = strtok(NULL, "");
     const char *contender = getenv("BENCH_CONTENDER"), *options = getenv("BENCH_OPTIONS");
     if (is(work, "task")) options = "{\"name\": \"c\", \"task_ttl\": 1, \"max_tasks\": 1000000}";
-    ferrule_lane *lane = is(contender, "c+loop") || is(work, "wait") ? ferrule_lane_new_polled() : NULL;
+    if (is(contender, "c+loop") || is(work, "wait") || (is(work, "ask") && !is(contender, "c+threads")))
+        lane = ferrule_lane_new_polled();
     must(ferrule_server_new(lane, S(options ? options : "{\"name\": \"c\"}"), NULL, &server, &failure));
     offer_work(work, size ? strtoul(size, NULL, 10) : 0);
     if (is(contender, "c+guards-elsewhere")) {

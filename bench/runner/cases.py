@@ -133,9 +133,9 @@ def notice(method, **params):
     return dumps({"jsonrpc": "2.0", "method": method, "params": params})
 
 
-def reply(method, result, notices=(), broadcast=""):
+def reply(method, result, notices=(), broadcast="", wait=0):
     parts = dumps(result).replace('"=SUM"', "SUM").split("SUM") if result else []
-    return {"method": f'"{method}"', "result": parts, "notices": notices, "broadcast": broadcast}
+    return {"method": f'"{method}"', "result": parts, "notices": notices, "broadcast": broadcast, "wait": wait}
 
 
 def canned(work):
@@ -148,7 +148,7 @@ def canned(work):
         return [listen, reply("tools/call", first["expect"], broadcast=change)]
     steps = range(1, 11) if work == "progress" else ()
     notices = [notice("notifications/progress", progressToken="p", progress=step, total=10) for step in steps]
-    return [reply(first["method"], first["expect"], notices)]
+    return [reply(first["method"], first["expect"], notices, wait=0.01 if work == "wait" else 0)]
 
 
 def canned_for_clients():

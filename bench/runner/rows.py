@@ -123,17 +123,17 @@ WIDE = [
     wide("https", "`add` HTTPS ×32", mode="https", width=32),
     wide("resources", "Read one of 1,000 resources, stdio ×64", work="resources:1000", width=64),
     wide("catalog", "List 1,000 resources, stdio ×1", work="resources:1000", sends="catalog:1000"),
-    wide("templates", "Read through 1,000 templates, stdio ×64", alone=("c", "rust"), work="templates:1000", width=64),
+    wide("templates", "Read through 1,000 templates, stdio ×64", work="templates:1000", width=64),
     wide("prompt", "Get a prompt, stdio ×64", work="prompt", width=64),
     wide("image", "20 MB image, HTTP ×1", work="image:20000000", mode="http", heavy=True),
     wide("text", "50 MB text, HTTP ×1", work="text:50000000", mode="http", heavy=True),
     wide("tools-5000", "List 5,000 tools, stdio ×1", work="tools:5000"),
-    wide("question", "A question to the user, stdio ×64", floored=False, work="ask", width=64),
+    wide("question", "A question to the user, stdio ×64", floored=False, work="ask", width=64, beside=("c+threads",)),
     wide(
         "task", "A task, polled to its end, stdio ×64", floored=False, alone=("python", "node"), work="task", width=64
     ),
     wide("listeners", "One change to 10,000 HTTP listeners", work="touch", mode="http", heavy=True),
-    wide("wait", "Tools that wait 10 ms, stdio ×1,000", floored=False, work="wait", width=1000),
+    wide("wait", "Tools that wait 10 ms, stdio ×1,000", work="wait", width=1000),
     wide(
         "busy",
         "`add` beside a CPU-bound tool, stdio ×1",

@@ -7,7 +7,10 @@ use bench_load::{Link, Pipes, header, number};
 use memchr::memmem::Finder;
 use mio::{Events, Interest, Poll, Token, net::TcpListener};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use std::{fs::File, io, os::fd::AsFd, sync::Arc};
+use std::io::{self, Write};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{fs::File, os::fd::AsFd, thread};
 
 #[derive(serde::Deserialize)]
 struct Canned {
@@ -19,6 +22,8 @@ struct Canned {
     notices: Vec<String>,
     /// Sent to each listener.
     broadcast: String,
+    /// Seconds from a request to its reply, on stdio.
+    wait: f64,
 }
 
 struct Floor {
@@ -59,6 +64,28 @@ impl Floor {
                 }
             }
             link.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Answers what each read brought once `wait` has passed, on a second thread.
+    fn stdio_after(&self, wait: Duration) -> Result<()> {
+        let (replies, due) = mpsc::channel::<(Instant, Vec<u8>)>();
+        let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        thread::spawn(move || {
+            due.iter().try_for_each(|(time, bytes)| {
+                thread::sleep(time - Instant::now());
+                output.write_all(&bytes)
+            })
+        });
+        let mut link = Link::new(File::from(io::stdin().as_fd().try_clone_to_owned()?), false);
+        while link.fill().is_ok() {
+            let (time, mut bytes) = (Instant::now() + wait, Vec::new());
+            while let Some(request) = link.input.line() {
+                self.reply(self.choose(request), request, |piece| bytes.extend_from_slice(piece));
+                bytes.push(b'\n');
+            }
+            replies.send((time, bytes))?;
         }
         Ok(())
     }
@@ -146,6 +173,7 @@ fn main() -> Result<()> {
             floor.http(port, Some(Arc::new(tls)))
         }
         [_, port] => floor.http(port, None),
+        _ if floor.canned[0].wait > 0.0 => floor.stdio_after(Duration::from_secs_f64(floor.canned[0].wait)),
         _ => floor.stdio(),
     }
 }

@@ -133,7 +133,7 @@ impl Bench {
                 tool.name = format!("add{n:04}").into();
                 bench.tools.add_route(ToolRoute::new(tool, Self::add));
             }),
-            "resources" => (0..size).for_each(|n| {
+            "resources" | "templates" => (0..size).for_each(|n| {
                 bench.resources.push(Resource::new(format!("note://n{n}"), format!("n{n}")));
                 bench.texts.insert(format!("note://n{n}"), format!("note {n}"));
             }),
@@ -168,7 +168,11 @@ impl ServerHandler for Bench {
     }
 
     async fn read_resource(&self, request: ReadResourceRequestParams, _: Context) -> Answer<ReadResourceResponse> {
-        let text = self.texts.get(&request.uri).ok_or_else(|| ErrorData::resource_not_found("no such note", None))?;
+        // rmcp leaves templates to the author, so this one knows where its only variable begins.
+        let filled =
+            || request.uri.rsplit_once('/').and_then(|(note, rest)| Some(format!("{} {rest}", self.texts.get(note)?)));
+        let text = self.texts.get(&request.uri).cloned().or_else(filled);
+        let text = text.ok_or_else(|| ErrorData::resource_not_found("no such note", None))?;
         Ok(ReadResourceResult::new(vec![ResourceContents::text(text, request.uri)]).into())
     }
 
