@@ -4,7 +4,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { load } from "./addon.js";
 import { ambients, bridge, type CallHandler, running } from "./bridge.js";
-import { isBlock, text } from "./content.js";
+import { encodeBlocks, isBlock, text } from "./content.js";
 import { ABANDON, Context, passable } from "./context.js";
 import { FerruleError, MCPError, ToolError } from "./errors.js";
 import { keepIncident } from "./incidents.js";
@@ -84,7 +84,7 @@ class Invocation {
     private readonly call: number,
     private readonly text: string,
   ) {
-    this.context = new Context(call);
+    this.context = new Context(call, handler.surroundings.parse);
   }
 
   /** A scope of its own keeps one call's `enterWith` from the next call. */
@@ -187,10 +187,10 @@ class Invocation {
     else if (value instanceof Uint8Array) {
       bridge.finishBytes(this.call, value);
       this.ended(undefined);
-    } else if (kind === "tool" && isBlock(value)) this.finish(BLOCKS, encode([value]));
+    } else if (kind === "tool" && isBlock(value)) this.finish(BLOCKS, encodeBlocks([value]));
     else if (kind === "tool" && Array.isArray(value) && value.some(isBlock)) {
       const blocks = value.map((item) => (typeof item === "string" ? text(item) : item));
-      this.finish(BLOCKS, encode(blocks));
+      this.finish(BLOCKS, encodeBlocks(blocks));
     } else {
       const failed = (value as CallToolResult | null)?.isError === true;
       const how = kind === "middleware" ? RESULT : AUTO;
