@@ -167,6 +167,7 @@ export interface TokenStoreRequest {
 export interface OAuthOptions {
   clientId?: string;
   clientSecret?: string;
+  /** The only authorization server to use. `clientSecret` and `workload` need it. */
   issuer?: string;
   clientMetadataUrl?: string;
   clientName?: string;

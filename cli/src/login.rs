@@ -20,7 +20,7 @@ pub struct Args {
     /// That client's secret, which is not stored
     #[arg(long, env = "FERRULE_CLIENT_SECRET", hide_env_values = true, value_name = "SECRET")]
     client_secret: Option<String>,
-    /// The only authorization server that may be used, and so the only one that sees the secret
+    /// The only authorization server that may be used, and so the only one that sees the secret; a secret needs it
     #[arg(long, value_name = "URL")]
     issuer: Option<String>,
     /// The redirect URI registered for that client [default: a free port on loopback]

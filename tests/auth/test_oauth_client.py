@@ -224,8 +224,23 @@ def test_a_redirect_that_is_not_an_approval_of_ours_redeems_nothing(authority, c
     assert not authority.requests("/token")
 
 
+@pytest.mark.parametrize(
+    "credentials",
+    [
+        {"client_id": "ours", "client_secret": "s"},
+        {"client_id": "ours", "client_secret": "s", "client_credentials": {}},
+        {"workload": {"assertion": "a.b.c"}},
+    ],
+)
+def test_a_secret_goes_only_to_an_issuer_that_the_user_has_named(authority, call, credentials):
+    with pytest.raises(AuthError, match=f"{authority.origin}.*set `issuer`"):
+        call(**credentials)
+    assert [it.path for it in authority.seen] == [METADATA]
+    assert call(**credentials, issuer=authority.origin) == "done"
+
+
 def test_a_registered_client_is_not_taken_to_another_issuer(authority, protected, call):
-    call(client_id="ours", client_secret="s")
+    call(client_id="ours", client_secret="s", issuer="any")
     with Authority() as other:
         protected.authority, protected.metadata["authorization_servers"] = other, [other.origin]
         with pytest.raises(AuthError, match="set `issuer`"):
@@ -236,8 +251,8 @@ def test_a_registered_client_is_not_taken_to_another_issuer(authority, protected
         assert call(client_id="ours", client_secret="s", issuer=other.origin) == "done"
 
 
-def test_a_client_that_acts_as_itself_declares_that_extension(protected, call):
-    call(client_id="ours", client_secret="s", client_credentials={})
+def test_a_client_that_acts_as_itself_declares_that_extension(authority, protected, call):
+    call(client_id="ours", client_secret="s", issuer=authority.origin, client_credentials={})
     capabilities = protected.seen[-1].fields["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"]
     assert "io.modelcontextprotocol/oauth-client-credentials" in capabilities["extensions"]
 
@@ -246,7 +261,8 @@ def test_a_workload_reads_its_file_again_when_its_token_is_due(authority, protec
     authority.lifetime = 0.001
     path = tmp_path / "jwt"
     path.write_text("first\n")
-    with SyncClient(protected.url, auth=OAuth(workload={"assertion_file": str(path)})) as client:
+    auth = OAuth(issuer=authority.origin, workload={"assertion_file": str(path)})
+    with SyncClient(protected.url, auth=auth) as client:
         path.write_text("\ufeffsecond\r\n", encoding="utf-8")
         time.sleep(0.01)
         client.call_tool("work", {})

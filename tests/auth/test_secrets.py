@@ -50,7 +50,8 @@ def test_a_server_shows_no_token_header_or_argument(language, authority, tmp_pat
 
 def test_a_client_shows_no_credential_when_it_fails(language, authority, protected):
     authority.routes["/token"] = echo
-    closed, client = f"127.0.0.1:{free_port()}", {"client_id": "ours", "client_secret": secret()}
+    closed, issuer = f"127.0.0.1:{free_port()}", {"issuer": authority.origin}
+    client = {"client_id": "ours", "client_secret": secret(), **issuer}
     enterprise = {"idp_token_endpoint": f"{authority.origin}/token?key={secret()}", "id_token": secret()}
     with Site() as parrot:
         parrot.routes["/mcp"] = lambda request: (
@@ -67,7 +68,7 @@ def test_a_client_shows_no_credential_when_it_fails(language, authority, protect
             {"url": parrot.origin + "/away"},
             {"url": protected.url, "auth": {"oauth": {**client, "client_credentials": {}}}},
             {"url": protected.url, "auth": {"oauth": {**client, "enterprise": enterprise}}},
-            {"url": protected.url, "auth": {"oauth": {"workload": {"assertion": secret()}}}},
+            {"url": protected.url, "auth": {"oauth": {**issuer, "workload": {"assertion": secret()}}}},
         ]
         for target in targets:
             with FixtureClient(language, target) as fixture:

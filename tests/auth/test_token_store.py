@@ -35,8 +35,8 @@ def test_eight_processes_share_a_single_use_refresh_token(authority, protected, 
     assert call(on_authorize=None) == "done"
 
 
-def test_the_file_is_private_versioned_and_free_of_configured_secrets(call, token_file):
-    call(client_id="ours", client_secret="from-the-options")
+def test_the_file_is_private_versioned_and_free_of_configured_secrets(authority, call, token_file):
+    call(client_id="ours", client_secret="from-the-options", issuer=authority.origin)
     assert {stat.S_IMODE(path.stat().st_mode) for path in token_file.parent.iterdir()} == {0o600}
     assert stat.S_IMODE(token_file.parent.stat().st_mode) == 0o700
     assert json.loads(token_file.read_text())["version"] == 1
@@ -97,7 +97,7 @@ def test_a_server_that_has_left_a_dead_authorization_server_is_followed(authorit
 
 
 def test_a_secret_for_one_issuer_never_refreshes_a_login_at_another(authority, protected, call):
-    call(client_id="ours", client_secret="old")
+    call(client_id="ours", client_secret="old", issuer=authority.origin)
     authority.seen.clear()
     with Authority() as other:
         protected.authority, protected.metadata["authorization_servers"] = other, [other.origin]

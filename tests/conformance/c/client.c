@@ -56,7 +56,9 @@ static void write_oauth(ferrule_writer *options) {
     ferrule_writer_string(options, "token_store", S("memory"));
     copy_context(options, "client_id");
     copy_context(options, "client_secret");
-    copy_context(options, "issuer");
+    ferrule_str issuer = S("\"any\"");
+    ferrule_json_get(context, "issuer", &issuer);
+    ferrule_writer_json(options, "issuer", issuer);
     if (is("auth/basic-cimd")) {
         ferrule_writer_string(options, "client_metadata_url", S("https://conformance-test.local/client-metadata.json"));
     } else if (is("auth/client-credentials-basic") || is("auth/client-credentials-jwt")) {

@@ -29,7 +29,7 @@ const grants = {
 const oauth = {
   clientId: context.client_id,
   clientSecret: context.client_secret,
-  issuer: context.issuer,
+  issuer: context.issuer ?? "any",
   tokenStore: "memory",
   // The suite's authorization server approves at once, so its redirect is the browser's last stop.
   onAuthorize: async (request) =>

@@ -26,7 +26,7 @@ def from_context(*names):
 
 
 def oauth():
-    settings = from_context("client_id", "client_secret", "issuer")
+    settings = {"issuer": "any", **from_context("client_id", "client_secret", "issuer")}
     match SCENARIO.removeprefix("auth/"):
         case "basic-cimd":
             settings["client_metadata_url"] = "https://conformance-test.local/client-metadata.json"

@@ -146,7 +146,7 @@ impl Keeper {
         let unsaved = self.state.lock().unsaved;
         if let Some(store) = self.store.as_ref().filter(|_| !unsaved) {
             // Refreshing another issuer's login would show it credentials that are not for it.
-            let issuer = self.grants.options.issuer.as_deref();
+            let issuer = self.grants.options.fixed_issuer();
             let login =
                 store.load().await?.filter(|it| issuer.is_none_or(|ours| same_issuer(ours, &it.provider.issuer)));
             self.state.lock().login = login.map(Arc::new);

@@ -165,7 +165,7 @@ impl Session {
         if options.needs_person() && options.on_authorize.is_none() {
             return Err(self.login_needed(challenge, &earlier));
         }
-        let (advertised, issuer) = (challenge.metadata_url.as_deref(), options.issuer.as_deref());
+        let (advertised, issuer) = (challenge.metadata_url.as_deref(), options.fixed_issuer());
         let protection = Protection::discover(&grants.fetcher, advertised, options.resource.as_deref(), issuer).await?;
         let moved = earlier.as_ref().filter(|earlier| earlier.provider.issuer != protection.provider.issuer);
         if let Some(moved) = moved.filter(|_| options.client_id.is_some() && issuer.is_none()) {
@@ -175,6 +175,12 @@ impl Session {
             )));
         }
         let earlier = earlier.as_ref().filter(|_| moved.is_none());
+        if options.has_unbound_secret() && earlier.is_none() {
+            return Err(failure(format!(
+                "the server asks that the secret be shown to {}; if that is who gave it out, set `issuer` to it",
+                protection.provider.issuer
+            )));
+        }
 
         let offered = if challenge.scopes.is_empty() { &protection.scopes[..] } else { &[] };
         let mut scopes = earlier.map(|earlier| earlier.scopes.clone()).unwrap_or_default();

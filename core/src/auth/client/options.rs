@@ -18,7 +18,8 @@ use crate::{Error, Hook, Json, Result};
 ///
 /// let fixed = ClientAuth::token("a-long-random-string");
 /// let stored_login = ClientAuth::oauth(OAuth::default());
-/// let machine = ClientAuth::oauth(OAuth::client_credentials("reporter", "its-secret"));
+/// let issuer = Some("https://login.example.com".into());
+/// let machine = ClientAuth::oauth(OAuth { issuer, ..OAuth::client_credentials("reporter", "its-secret") });
 /// ```
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
@@ -82,7 +83,8 @@ pub struct OAuth {
     pub client_id: Option<String>,
     /// Its secret, if it has one.
     pub client_secret: Option<Secret>,
-    /// The only authorization server that may be used, and so the only one that sees the credentials.
+    /// The only authorization server that may be used, and so the only one that sees the credentials. A secret needs
+    /// it; `any` lets the MCP server choose.
     pub issuer: Option<String>,
     /// The URL of a client ID metadata document, used where the authorization server takes them.
     pub client_metadata_url: Option<String>,
@@ -147,6 +149,15 @@ impl OAuth {
         } else {
             return Ok(());
         }))
+    }
+
+    pub(super) fn fixed_issuer(&self) -> Option<&str> {
+        self.issuer.as_deref().filter(|issuer| *issuer != "any")
+    }
+
+    /// Whether something that its receiver could use elsewhere would go wherever the MCP server says.
+    pub(super) fn has_unbound_secret(&self) -> bool {
+        self.issuer.is_none() && (self.client_secret.is_some() || self.workload.is_some())
     }
 
     /// Whether tokens come from a person's login, and not from a grant that can be repeated at will.
