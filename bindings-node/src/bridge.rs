@@ -3,7 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use ferrule::embed::{Call, Client, Event, Exchange, Host, HttpRequest, Lane, Object, Operation, Reply, Server};
+use ferrule::embed::{
+    Call, Client, Event, Exchange, Handle, Host, HttpRequest, Lane, Object, Operation, Reply, Server,
+};
 use ferrule::{Error, ErrorKind, Json};
 use napi::bindgen_prelude::{External, Function};
 use napi::{Env, JsValue, Result};
@@ -13,29 +15,6 @@ use crate::events::{Dispatch, Open, deliver};
 use crate::text::Text;
 use crate::watcher::Watcher;
 use crate::{replies, thrown};
-
-pub enum Handle {
-    Server(Server),
-    Client(Client),
-    Host(Host),
-}
-
-impl Handle {
-    fn object(&self) -> &dyn Object {
-        match self {
-            Self::Server(server) => server,
-            Self::Client(client) => client,
-            Self::Host(host) => host,
-        }
-    }
-
-    fn server(&self) -> Result<&Server> {
-        match self {
-            Self::Server(server) => Ok(server),
-            _ => Err(thrown(Error::invalid("expected a Server"))),
-        }
-    }
-}
 
 #[napi]
 pub struct Bridge {
@@ -59,7 +38,7 @@ impl Bridge {
                 open.operations.values().for_each(Operation::cancel);
                 open.exchanges.values().for_each(Exchange::cancel);
                 for server in open.serving.values() {
-                    server.start("shutdown", r#"{"timeout":0}"#, &lane, 0);
+                    server.abort();
                 }
                 drop(open);
                 lane.close();
@@ -85,51 +64,46 @@ impl Bridge {
 
     #[napi(catch_unwind)]
     pub fn server(&self, options: String) -> Result<External<Handle>> {
-        handle(Server::new(&options, self.lanes()).map(Handle::Server))
+        handle(Server::new(&options, self.lanes()))
     }
 
     #[napi(catch_unwind)]
     pub fn client(&self, options: String) -> Result<External<Handle>> {
-        handle(Client::new(&options, self.lanes()).map(Handle::Client))
+        handle(Client::new(&options, self.lanes()))
     }
 
     #[napi(catch_unwind)]
     pub fn in_memory(&self, server: &External<Handle>, options: String) -> Result<External<Handle>> {
-        handle(Client::in_memory(server.server()?, &options, self.lanes()).map(Handle::Client))
+        handle(Client::in_memory(server.server().map_err(thrown)?, &options, self.lanes()))
     }
 
     #[napi(catch_unwind)]
     pub fn host(&self, options: String) -> Result<External<Handle>> {
-        handle(Host::new(&options, self.lanes()).map(Handle::Host))
+        handle(Host::new(&options, self.lanes()))
     }
 
     #[napi(catch_unwind)]
     pub fn max_message_size(&self, server: &External<Handle>) -> Result<f64> {
-        Ok(server.server()?.max_message_size() as f64)
+        Ok(server.server().map_err(thrown)?.max_message_size() as f64)
     }
 
     #[napi(catch_unwind)]
     pub fn command(&self, handle: &External<Handle>, name: String, args: Text) -> Result<String> {
-        handle.object().command(&name, &args).map(Json::into_string).map_err(thrown)
+        handle.command(&name, &args).map(Json::into_string).map_err(thrown)
     }
 
     #[napi(catch_unwind)]
-    pub fn start(&self, handle: &External<Handle>, name: String, args: Text, op: f64) {
-        if let (Handle::Server(server), "stopped" | "serve_stdio") = (&**handle, name.as_str()) {
+    pub fn start(&self, handle: &External<Handle>, name: String, args: Text, op: f64) -> Result<()> {
+        self.track(op, handle.start(&name, &args, &self.lane, op as u64))?;
+        if let ("stopped" | "serve_stdio", Ok(server)) = (name.as_str(), handle.server()) {
             self.open.borrow_mut().serving.insert(op as u64, server.clone());
         }
-        self.track(op, handle.object().start(&name, &args, &self.lane, op as u64));
+        Ok(())
     }
 
     #[napi(catch_unwind)]
     pub fn call_tool(&self, handle: &External<Handle>, name: Text, args: Text, options: Text, op: f64) -> Result<()> {
-        let operation = match &**handle {
-            Handle::Client(client) => client.call_tool(&name, &args, &options, &self.lane, op as u64),
-            Handle::Host(host) => host.call_tool(&name, &args, &options, &self.lane, op as u64),
-            Handle::Server(_) => return Err(thrown(Error::invalid("expected a Client or a Host"))),
-        };
-        self.track(op, operation);
-        Ok(())
+        self.track(op, handle.call_tool(&name, &args, &options, &self.lane, op as u64))
     }
 
     #[napi(catch_unwind)]
@@ -140,14 +114,7 @@ impl Bridge {
         options: String,
         op: f64,
     ) -> Result<()> {
-        let server = server.server()?;
-        let operation = match &**upstream {
-            Handle::Client(client) => server.mount_client(client, &options, &self.lane, op as u64),
-            Handle::Host(host) => server.mount_host(host, &options, &self.lane, op as u64),
-            Handle::Server(_) => return Err(thrown(Error::invalid("to mount a Server, connect a Client to it first"))),
-        };
-        self.track(op, operation);
-        Ok(())
+        self.track(op, server.mount(upstream, &options, &self.lane, op as u64))
     }
 
     #[napi(catch_unwind)]
@@ -156,7 +123,7 @@ impl Bridge {
             Json::parse(&head).and_then(|head| head.read()).map_err(thrown)?;
         let body = body.to_vec();
         let request = HttpRequest { method, path, prefix, query, headers, body, peer, secure, context: context as u64 };
-        let exchange = server.server()?.http(request, &self.lane, op as u64);
+        let exchange = server.http(request, &self.lane, op as u64).map_err(thrown)?;
         self.open.borrow_mut().exchanges.insert(op as u64, exchange);
         self.hold_loop();
         Ok(())
@@ -255,9 +222,10 @@ impl Bridge {
         self.open.borrow_mut().calls.remove(&(id as u64))
     }
 
-    fn track(&self, op: f64, operation: Operation) {
-        self.open.borrow_mut().operations.insert(op as u64, operation);
+    fn track(&self, op: f64, operation: ferrule::Result<Operation>) -> Result<()> {
+        self.open.borrow_mut().operations.insert(op as u64, operation.map_err(thrown)?);
         self.hold_loop();
+        Ok(())
     }
 
     /// The process lives for as long as something is pending, and no longer.
@@ -282,8 +250,8 @@ struct Head {
     secure: bool,
 }
 
-fn handle(made: ferrule::Result<Handle>) -> Result<External<Handle>> {
-    made.map(External::new).map_err(thrown)
+fn handle(made: ferrule::Result<impl Into<Handle>>) -> Result<External<Handle>> {
+    made.map(|made| External::new(made.into())).map_err(thrown)
 }
 
 fn ended() -> napi::Error {

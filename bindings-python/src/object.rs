@@ -1,7 +1,6 @@
 //! The handle of a server, a client or a host.
 
 use ferrule::embed::{self, HttpRequest};
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -9,34 +8,11 @@ use crate::decode::{OrRaise, decode};
 use crate::encode::{arguments, text};
 use crate::lane::Lane;
 
-enum Kind {
-    Server(embed::Server),
-    Client(embed::Client),
-    Host(embed::Host),
-}
-
 #[pyclass(frozen, module = "ferrule._native")]
-pub struct Object(Kind);
+pub struct Object(embed::Handle);
 
 fn lanes_of(lanes: &[PyRef<'_, Lane>]) -> Vec<embed::Lane> {
     lanes.iter().map(|lane| lane.0.clone()).collect()
-}
-
-impl Object {
-    fn object(&self) -> &(dyn embed::Object + Sync) {
-        match &self.0 {
-            Kind::Server(server) => server,
-            Kind::Client(client) => client,
-            Kind::Host(host) => host,
-        }
-    }
-
-    fn as_server(&self) -> PyResult<&embed::Server> {
-        match &self.0 {
-            Kind::Server(server) => Ok(server),
-            _ => Err(PyTypeError::new_err("this needs a server")),
-        }
-    }
 }
 
 #[derive(FromPyObject)]
@@ -58,34 +34,35 @@ impl Object {
     #[staticmethod]
     fn server(options: &Bound<'_, PyAny>, lanes: Vec<PyRef<'_, Lane>>) -> PyResult<Self> {
         let server = embed::Server::new(&arguments(options)?, lanes_of(&lanes));
-        Ok(Self(Kind::Server(server.or_raise(options.py())?)))
+        Ok(Self(server.or_raise(options.py())?.into()))
     }
 
     #[staticmethod]
     fn client(options: &Bound<'_, PyAny>, lanes: Vec<PyRef<'_, Lane>>) -> PyResult<Self> {
         let client = embed::Client::new(&arguments(options)?, lanes_of(&lanes));
-        Ok(Self(Kind::Client(client.or_raise(options.py())?)))
+        Ok(Self(client.or_raise(options.py())?.into()))
     }
 
     #[staticmethod]
     fn in_memory(server: &Self, options: &Bound<'_, PyAny>, lanes: Vec<PyRef<'_, Lane>>) -> PyResult<Self> {
-        let client = embed::Client::in_memory(server.as_server()?, &arguments(options)?, lanes_of(&lanes));
-        Ok(Self(Kind::Client(client.or_raise(options.py())?)))
+        let server = server.0.server().or_raise(options.py())?;
+        let client = embed::Client::in_memory(server, &arguments(options)?, lanes_of(&lanes));
+        Ok(Self(client.or_raise(options.py())?.into()))
     }
 
     #[staticmethod]
     fn host(options: &Bound<'_, PyAny>, lanes: Vec<PyRef<'_, Lane>>) -> PyResult<Self> {
         let host = embed::Host::new(&arguments(options)?, lanes_of(&lanes));
-        Ok(Self(Kind::Host(host.or_raise(options.py())?)))
+        Ok(Self(host.or_raise(options.py())?.into()))
     }
 
     fn command<'py>(&self, name: &str, args: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, args) = (args.py(), arguments(args)?);
-        decode(py, py.detach(|| self.object().command(name, &args)).or_raise(py)?.as_str())
+        decode(py, py.detach(|| self.0.command(name, &args)).or_raise(py)?.as_str())
     }
 
     fn start(&self, name: &str, args: &Bound<'_, PyAny>, lane: &Lane, op: u64) -> PyResult<Operation> {
-        Ok(Operation(self.object().start(name, &arguments(args)?, &lane.0, op)))
+        self.0.start(name, &arguments(args)?, &lane.0, op).map(Operation).or_raise(args.py())
     }
 
     fn call_tool(
@@ -95,31 +72,21 @@ impl Object {
         lane: &Lane,
         op: u64,
     ) -> PyResult<Operation> {
-        let (name, args) = (text(name)?, arguments(args)?);
-        Ok(Operation(match &self.0 {
-            Kind::Client(client) => client.call_tool(&name, &args, "", &lane.0, op),
-            Kind::Host(host) => host.call_tool(&name, &args, "", &lane.0, op),
-            Kind::Server(_) => return Err(PyTypeError::new_err("call a server through a client of it")),
-        }))
+        self.0.call_tool(&text(name)?, &arguments(args)?, "", &lane.0, op).map(Operation).or_raise(args.py())
     }
 
     fn mount(&self, source: &Self, options: &Bound<'_, PyAny>, lane: &Lane, op: u64) -> PyResult<Operation> {
-        let (server, options) = (self.as_server()?, arguments(options)?);
-        Ok(Operation(match &source.0 {
-            Kind::Host(host) => server.mount_host(host, &options, &lane.0, op),
-            Kind::Client(client) => server.mount_client(client, &options, &lane.0, op),
-            Kind::Server(_) => return Err(PyTypeError::new_err("mount a server through a client of it")),
-        }))
+        self.0.mount(&source.0, &arguments(options)?, &lane.0, op).map(Operation).or_raise(options.py())
     }
 
-    fn http(&self, request: Request, lane: &Lane, op: u64) -> PyResult<Exchange> {
+    fn http(&self, py: Python<'_>, request: Request, lane: &Lane, op: u64) -> PyResult<Exchange> {
         let Request { method, path, prefix, query, headers, body, peer, secure, context } = request;
         let request = HttpRequest { method, path, prefix, query, headers, body, peer, secure, context };
-        Ok(Exchange(self.as_server()?.http(request, &lane.0, op)))
+        self.0.http(request, &lane.0, op).map(Exchange).or_raise(py)
     }
 
-    fn max_message_size(&self) -> PyResult<usize> {
-        Ok(self.as_server()?.max_message_size())
+    fn max_message_size(&self, py: Python<'_>) -> PyResult<usize> {
+        Ok(self.0.server().or_raise(py)?.max_message_size())
     }
 }
 

@@ -131,6 +131,11 @@ impl Error {
         Self::new(ErrorKind::Limit, format!("{what}: the limit is {setting} = {value}"))
     }
 
+    /// What a caller is told of a panic inside Ferrule.
+    pub fn panicked() -> Self {
+        Self::new(ErrorKind::Internal, "Ferrule panicked; please report what it wrote to stderr")
+    }
+
     pub fn cancelled() -> Self {
         Self::new(ErrorKind::Cancelled, "the call was cancelled")
     }

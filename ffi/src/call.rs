@@ -3,9 +3,8 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use ferrule::embed::{self, Object, Reply};
+use ferrule::embed::{self, Fuse, Object};
 use ferrule::{Error, wire};
 use parking_lot::Mutex;
 
@@ -24,12 +23,12 @@ pub struct Call {
     dispatcher: Arc<Dispatcher>,
     /// What `ferrule_call_string` has lent out.
     strings: Mutex<Vec<Text>>,
-    broken: AtomicBool,
+    fuse: Fuse,
 }
 
 impl Call {
     pub fn new(core: embed::Call, dispatcher: &Arc<Dispatcher>) -> Self {
-        Self { core, dispatcher: dispatcher.clone(), strings: Mutex::default(), broken: AtomicBool::new(false) }
+        Self { core, dispatcher: dispatcher.clone(), strings: Mutex::default(), fuse: Fuse::default() }
     }
 }
 
@@ -44,16 +43,8 @@ impl Handle for Call {
         Ok(&self.dispatcher)
     }
 
-    fn broken(&self) -> &AtomicBool {
-        &self.broken
-    }
-
-    fn abort(&self) {
-        self.core.finish(Reply::Exception {
-            type_name: "panic",
-            message: "see what Ferrule wrote to stderr",
-            trace: "",
-        });
+    fn fuse(&self) -> &Fuse {
+        &self.fuse
     }
 }
 

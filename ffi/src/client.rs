@@ -3,10 +3,9 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use ferrule::Error;
-use ferrule::embed::{self, Object};
+use ferrule::embed::{self, Fuse, Object};
 
 use crate::callbacks::{Callbacks, Destructor, Done, UserData};
 use crate::dispatcher::Dispatcher;
@@ -36,20 +35,15 @@ impl Handle for Client {
         self.seat.staff().map(|()| self.seat.dispatcher())
     }
 
-    fn broken(&self) -> &AtomicBool {
-        &self.seat.broken
-    }
-
-    fn abort(&self) {
-        // Closing twice is not an error worth reporting.
-        let _ = self.core.command("abort", "");
+    fn fuse(&self) -> &Fuse {
+        &self.seat.fuse
     }
 }
 
 impl Drop for Client {
     fn drop(&mut self) {
         // A gateway may hold another handle in the core.
-        self.abort();
+        self.core.abort();
     }
 }
 

@@ -86,7 +86,7 @@ pub fn guard(out: ErrorOut, body: impl FnOnce() -> Result<(), Error>) -> Status 
     let error = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return FERRULE_OK,
         Ok(Err(error)) => error,
-        Err(_) => Error::new(ErrorKind::Internal, "Ferrule panicked; please report what it wrote to stderr"),
+        Err(_) => Error::panicked(),
     };
     let status = status(&error);
     if let Some(out) = out {

@@ -3,10 +3,9 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use ferrule::Error;
-use ferrule::embed::{self, Object};
+use ferrule::embed::{self, Fuse, Object};
 use ferrule::wire::json;
 
 use crate::callbacks::{Callbacks, Destructor, Done, UserData};
@@ -36,19 +35,14 @@ impl Handle for Host {
         self.seat.staff().map(|()| self.seat.dispatcher())
     }
 
-    fn broken(&self) -> &AtomicBool {
-        &self.seat.broken
-    }
-
-    fn abort(&self) {
-        // As for a client.
-        let _ = self.core.command("abort", "");
+    fn fuse(&self) -> &Fuse {
+        &self.seat.fuse
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
-        self.abort();
+        self.core.abort();
     }
 }
 

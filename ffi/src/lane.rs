@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use ferrule::embed::Fuse;
 use ferrule::{Error, ErrorKind};
 
 use crate::callbacks::Callbacks;
@@ -37,14 +37,14 @@ pub struct Seat {
     keys: Vec<u64>,
     sides: Vec<Side>,
     /// A panic has left the object half changed.
-    pub broken: AtomicBool,
+    pub fuse: Fuse,
 }
 
 impl Seat {
     pub fn new(lane: Option<&Lane>) -> Self {
         let private = || Arc::new(Share(Dispatcher::pool(DEFAULT_THREADS)));
         let share = lane.map_or_else(private, |lane| lane.0.clone());
-        Self { share, keys: Vec::new(), sides: Vec::new(), broken: AtomicBool::new(false) }
+        Self { share, keys: Vec::new(), sides: Vec::new(), fuse: Fuse::default() }
     }
 
     pub fn dispatcher(&self) -> &Arc<Dispatcher> {

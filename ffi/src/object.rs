@@ -1,11 +1,9 @@
 //! What servers, calls, clients and hosts share: the way into a handle, and `_command`, `_perform` and `_start`.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use ferrule::embed::Object;
-use ferrule::{Delivery, Error, ErrorKind, Json};
+use ferrule::embed::{Fuse, Object};
+use ferrule::{Error, Json};
 
 use crate::callbacks::Callbacks;
 use crate::dispatcher::Dispatcher;
@@ -22,27 +20,14 @@ pub trait Handle {
     /// Its dispatcher, with the threads started that an operation on this object may need.
     fn ready(&self) -> Result<&Arc<Dispatcher>, Error>;
 
-    /// Set once a panic has passed through one of its functions.
-    fn broken(&self) -> &AtomicBool;
-
-    /// Fails its calls in flight, without waiting.
-    fn abort(&self);
+    fn fuse(&self) -> &Fuse;
 }
 
-/// Runs the body of an export on `handle`. Nothing can be trusted of an object that a panic has interrupted, so its
-/// calls fail, and from then on it can only be freed.
+/// Runs the body of an export on `handle`.
 pub fn using<T: Handle>(handle: Option<&T>, error: ErrorOut, body: impl FnOnce(&T) -> Result<(), Error>) -> Status {
     guard(error, || {
         let handle = required(handle, T::NAME)?;
-        if handle.broken().load(Ordering::Relaxed) {
-            let message = format!("an earlier fault in Ferrule has broken this {}: free it", T::NAME);
-            return Err(Error::new(ErrorKind::Internal, message).with_delivery(Delivery::NotSent));
-        }
-        catch_unwind(AssertUnwindSafe(|| body(handle))).unwrap_or_else(|panic| {
-            handle.broken().store(true, Ordering::Relaxed);
-            handle.abort();
-            resume_unwind(panic)
-        })
+        handle.fuse().through(handle.core(), || body(handle))
     })
 }
 

@@ -3,10 +3,9 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use ferrule::Error;
-use ferrule::embed::{self, Object};
+use ferrule::embed::{self, Fuse, Object};
 use ferrule::wire::json;
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -55,13 +54,8 @@ impl Handle for Server {
         Ok(self.seat.dispatcher())
     }
 
-    fn broken(&self) -> &AtomicBool {
-        &self.seat.broken
-    }
-
-    fn abort(&self) {
-        // No operation has the number 0, so its end goes to nobody.
-        self.core.start("shutdown", AT_ONCE, self.seat.dispatcher().lane(Side::Ordered), 0);
+    fn fuse(&self) -> &Fuse {
+        &self.seat.fuse
     }
 }
 

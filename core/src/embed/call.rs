@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::event::{self, Started, arguments};
-use super::{Call, Lane, Object, Operation, unknown};
+use super::{Call, Lane, Object, Operation, Reply, unknown};
 use crate::protocol::question::Question;
 use crate::protocol::types::LogLevel;
 use crate::{Error, Json, Result};
@@ -25,6 +25,10 @@ impl Object for Call {
             _ => return Err(unknown(name)),
         }
         Ok(Json::null())
+    }
+
+    fn abort(&self) {
+        self.finish(Reply::Exception { type_name: "panic", message: Error::panicked().message(), trace: "" });
     }
 
     fn start(&self, name: &str, args: &str, lane: &Lane, op: u64) -> Operation {

@@ -76,11 +76,15 @@ impl Object for Client {
         match name {
             "info" => Ok(self.client.info()),
             "abort" => {
-                self.client.abort();
+                self.abort();
                 Ok(Json::null())
             }
             _ => Err(unknown(name)),
         }
+    }
+
+    fn abort(&self) {
+        self.client.abort();
     }
 
     fn start(&self, name: &str, args: &str, lane: &Lane, op: u64) -> Operation {

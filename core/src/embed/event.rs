@@ -100,9 +100,7 @@ struct Ending(Lane, u64, Option<Result<Json>>);
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        let result = self.2.take().unwrap_or_else(|| {
-            Err(Error::new(ErrorKind::Internal, "the operation failed inside Ferrule; please report this"))
-        });
+        let result = self.2.take().unwrap_or_else(|| Err(Error::panicked()));
         self.0.push(Event::Done { op: self.1, result });
     }
 }

@@ -34,11 +34,15 @@ impl Object for Host {
         match name {
             "status" => Ok(Json::of(&self.host.status())),
             "abort" => {
-                self.host.abort();
+                self.abort();
                 Ok(Json::null())
             }
             _ => Err(unknown(name)),
         }
+    }
+
+    fn abort(&self) {
+        self.host.abort();
     }
 
     fn start(&self, name: &str, args: &str, lane: &Lane, op: u64) -> Operation {

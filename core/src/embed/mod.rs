@@ -3,6 +3,9 @@
 mod call;
 mod client;
 mod event;
+mod fuse;
+#[cfg(all(feature = "host", feature = "http"))]
+mod handle;
 #[cfg(feature = "host")]
 mod host;
 #[cfg(feature = "http")]
@@ -13,6 +16,9 @@ mod server;
 
 pub use self::client::Client;
 pub use self::event::{Answer, Event, HttpHead, Operation};
+pub use self::fuse::Fuse;
+#[cfg(all(feature = "host", feature = "http"))]
+pub use self::handle::Handle;
 #[cfg(feature = "host")]
 pub use self::host::Host;
 #[cfg(feature = "http")]
@@ -33,6 +39,8 @@ pub trait Object {
     fn command(&self, name: &str, args: &str) -> Result<Json>;
     /// Ends later, with one [`Event::Done`] for `op` on `lane`.
     fn start(&self, name: &str, args: &str, lane: &Lane, op: u64) -> Operation;
+    /// Fails its calls in flight, without waiting.
+    fn abort(&self);
 }
 
 fn unknown(name: &str) -> Error {

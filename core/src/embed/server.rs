@@ -1,13 +1,14 @@
 //! A server, for a binding.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::event::{self, Started, arguments};
 use super::{Call, Event, Lane, Object, Operation, unknown};
 use crate::hook::Reference;
 use crate::server::{Entry, Handler, Kind};
 use crate::wire::json::{self, Json};
-use crate::{Error, Result, seconds};
+use crate::{Error, Result, runtime, seconds};
 
 #[derive(Clone)]
 pub struct Server {
@@ -83,13 +84,18 @@ impl Object for Server {
         Ok(Json::null())
     }
 
+    fn abort(&self) {
+        let server = self.server.clone();
+        runtime::run(async move { server.shutdown(Some(Duration::ZERO)).await });
+    }
+
     fn start(&self, name: &str, args: &str, lane: &Lane, op: u64) -> Operation {
         let server = self.server.clone();
         event::named(name, args, lane, op, async move |Started { name, args, .. }| {
             match name.as_str() {
                 "serve_stdio" => server.serve_stdio().await?,
                 "shutdown" => {
-                    arguments!(&args, &[], { #[serde(default, deserialize_with = "seconds::optional")] timeout: Option<std::time::Duration> });
+                    arguments!(&args, &[], { #[serde(default, deserialize_with = "seconds::optional")] timeout: Option<Duration> });
                     server.shutdown(timeout).await;
                 }
                 "stopped" => server.stopped().await,
