@@ -51,11 +51,13 @@ pub struct Scanner<'a> {
     pub dirty: bool,
     /// What was read nests past the limit. That part was skipped unchecked, so that an id after it can still be found.
     pub too_deep: bool,
+    /// What was read has a number that may be past the range of a double.
+    pub(crate) vast: bool,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str, max_depth: usize) -> Self {
-        Self { text, at: 0, depth_left: max_depth.min(DEPTH_CEILING), dirty: false, too_deep: false }
+        Self { text, at: 0, depth_left: max_depth.min(DEPTH_CEILING), dirty: false, too_deep: false, vast: false }
     }
 
     /// The first byte of what comes next.
@@ -167,7 +169,13 @@ impl<'a> Scanner<'a> {
             at = digits(at + 1)?;
         }
         if matches!(bytes.get(at), Some(b'e' | b'E')) {
-            at = digits(at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
+            let exponent = at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-')));
+            at = digits(exponent)?;
+            self.vast |= at - exponent > 2;
+        }
+        // Up to here, two digits of exponent keep it below 1e308.
+        if whole - self.at > 200 {
+            self.vast = true;
         }
         self.at = at;
         Ok(at == whole)

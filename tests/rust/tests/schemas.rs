@@ -118,6 +118,8 @@ fn only_whole_json_that_fits_a_line_is_vouched_for() {
         "{\"a\":[\"\u{2028}\"]}",
         r#"{"a":["\ud83d"]}"#,
         r#"{"a":[],}"#,
+        r#"{"a":[],"b":[1e999]}"#,
+        &format!(r#"{{"a":[],"b":{}}}"#, "9".repeat(400)),
     ] {
         assert!(!schema.vouches(bad, None), "{bad}");
     }

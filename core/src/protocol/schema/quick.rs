@@ -134,7 +134,7 @@ impl Shape {
     pub fn vouches(&self, text: &str) -> bool {
         let mut scanner = Scanner::new(text, MAX_DEPTH);
         let whole = self.value(&mut scanner) == Some(0) && scanner.offset() == text.len();
-        whole && !scanner.dirty && !scanner.too_deep
+        whole && !scanner.dirty && !scanner.too_deep && !scanner.vast
     }
 
     /// Reads a value of this shape, and says where it began.
