@@ -13,12 +13,12 @@ export PROFILE CARGO_TARGET_DIR
 # An area adds its targets to these lists.
 BUILDS :=
 LINTS := lint-rust lint-ruff
-TESTS := test-rust
+TESTS := test-rust test-rust-features
 DISTS :=
 
 include $(sort $(wildcard mk/*.mk))
 
-.PHONY: build test lint dist clean cargo venv node-modules lint-rust lint-ruff test-rust
+.PHONY: build test lint dist clean cargo venv node-modules lint-rust lint-ruff test-rust test-rust-features
 build: $(BUILDS)
 lint: $(LINTS)
 test: lint $(TESTS)
@@ -51,3 +51,8 @@ lint-ruff: venv
 
 test-rust: build
 	cargo test --workspace --profile $(PROFILE)
+
+# Any crate in a user's program can turn this on for all, and it changes how serde sees numbers.
+test-rust-features:
+	cargo test --workspace --profile $(PROFILE) --features serde_json/arbitrary_precision \
+		--test typed --test schemas --test simulation

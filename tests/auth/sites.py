@@ -36,7 +36,7 @@ def browse(url):
 class Site:
     """`routes` maps a path to a function of the request, which gives a body or `(status, body, headers?)`."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.routes, self.seen = {}, []
         site = self
 
@@ -65,7 +65,9 @@ class Site:
             request_queue_size = 128
 
         self._server = Server(("127.0.0.1", 0), Handler)
-        self.origin = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def requests(self, path, **fields):

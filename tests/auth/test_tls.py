@@ -104,6 +104,16 @@ def test_mutual_tls_lets_in_only_certificates_of_its_authority(tmp_path, tls, ca
     assert serving({**tls, "client_ca_file": str(ca.path)}, visit) == "hi"
 
 
+def test_a_redirect_from_https_to_http_is_refused(tls, ca):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tls["cert_file"], tls["key_file"])
+    with Site(context) as site:
+        url = site.origin.replace("127.0.0.1", "localhost") + "/mcp"
+        site.routes["/mcp"] = lambda _: (307, "", {"location": url.replace("https", "http")})
+        with pytest.raises(FerruleError, match=r"redirect to http://localhost.*another origin"):
+            hello(url, ca_files=[ca.path])
+
+
 def test_a_stalled_handshake_holds_up_no_other_client(tls, ca):
     def visit(url):
         address = ("127.0.0.1", urllib.parse.urlsplit(url).port)

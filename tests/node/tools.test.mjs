@@ -77,6 +77,11 @@ const RETURNS = [
     ["look", image(Buffer.from("-abc").subarray(1), "image/png")],
     { content: [...text("look"), { type: "image", data: "YWJj", mimeType: "image/png" }] },
   ],
+  [
+    "a block that was changed goes as it now is",
+    Object.assign(image(Buffer.from("abc"), "image/png"), { data: 'a"b', _meta: { a: 1 } }),
+    { content: [{ type: "image", data: 'a"b', mimeType: "image/png", _meta: { a: 1 } }] },
+  ],
 ];
 
 for (const [sentence, value, expected = value] of RETURNS) {

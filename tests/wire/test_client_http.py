@@ -114,6 +114,13 @@ def test_headers_given_for_one_call_go_with_that_call_only(pair):
     assert refused["kind"] == "invalid"
 
 
+def test_a_password_in_the_url_is_sent_as_basic_credentials(peers):
+    mock = peers.mock("http")
+    client = peers.client({**mock.target, "url": mock.url.replace("//", "//a%40b:c%3Ad@")}).connect()
+    request = call_succeeds(mock, client)
+    assert request.headers["authorization"] == "Basic YUBiOmM6ZA==" and "@" not in request.headers["host"]
+
+
 @pytest.mark.parametrize("status", [307, 308])
 def test_a_redirect_within_the_origin_is_followed(pair, status):
     mock, client = pair

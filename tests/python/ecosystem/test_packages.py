@@ -66,4 +66,6 @@ def test_the_git_url_gives_a_typed_abi3_wheel_that_works(tmp_path):
 def test_the_sdist_builds_and_works(tmp_path):
     output_of(Path(sys.executable).with_name("maturin"), "sdist", "--out", tmp_path, cwd=ROOT)
     [sdist] = tmp_path.glob("*.tar.gz")
-    check_works_without_rust(wheel_from(sdist, tmp_path), tmp_path)
+    # With the archive's own old times, cargo would take what it has built from other sources as current.
+    output_of("tar", "-xmf", sdist, cwd=tmp_path)
+    check_works_without_rust(wheel_from(tmp_path / sdist.name.removesuffix(".tar.gz"), tmp_path), tmp_path)

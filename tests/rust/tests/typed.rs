@@ -3,8 +3,9 @@
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use ferrule::api::{Content, NoArguments, block_on};
+use ferrule::api::{Content, NoArguments, Text, block_on};
 use ferrule::log::Logger;
+use ferrule::server::Kind;
 use ferrule::{Client, ClientOptions, Json, Server, ServerOptions};
 use serde_json::json;
 
@@ -23,6 +24,22 @@ fn content_blocks_arrive_in_order_with_their_data_encoded() {
     let blocks = json!([{"type": "text", "text": "a\""}, {"type": "image", "mimeType": "image/\"png", "data": "aGk="}]);
     assert_eq!(call(&server, "mixed", json!({})).0.at("/content"), Some(blocks.into()));
     assert_eq!(call(&server, "none", json!({})).0.at("/content"), Some(Json::from(json!([]))));
+}
+
+#[test]
+fn of_the_templates_that_match_the_first_added_serves() {
+    let server = Server::new("test");
+    let client = Client::new(server.clone(), ClientOptions::default());
+    let templates = ["notes://é/{name}", "{+all}", "notes://é/x{rest}"];
+    for template in templates {
+        server.resource(template).blocking(move |_: serde_json::Value, _| Ok(Text(template))).unwrap();
+    }
+    for template in templates {
+        let read =
+            block_on(client.request("resources/read", json!({"uri": "notes://é/xy"}).into(), Default::default()));
+        assert_eq!(read.unwrap().at("/contents/0/text"), Some(Json::of(template)));
+        assert!(server.remove(Kind::Resource, template));
+    }
 }
 
 #[test]
