@@ -23,9 +23,20 @@ from ._native import DONE, Call, Lane, Operation
 from .errors import from_core
 
 # An eager task runs up to its first real wait at once, which spares most handlers a turn of the loop.
-_new_task: Any = Task
 if sys.version_info >= (3, 12):
     _new_task = functools.partial(Task, eager_start=True)
+else:
+
+    def _new_task(coroutine: Coroutine[Any, Any, None], loop: AbstractEventLoop) -> Task[None]:
+        """Takes the first step out of the queue of asyncio's own loop, whose layout is final in these versions."""
+        task = Task(coroutine, loop=loop)
+        if ready := getattr(loop, "_ready", None):
+            step = ready[-1]
+            # Another thread may append at any call, so none stands between the last look and the removal.
+            if getattr(step._callback, "__self__", None) is task and ready[-1] is step:
+                del ready[-1]
+                step._run()
+        return task
 
 
 def post(loop: AbstractEventLoop, fn: Callable[..., Any], *args: Any) -> None:
