@@ -28,7 +28,7 @@ export interface CallHandler {
 export interface Callback {
   run(input: never, question?: Question): unknown;
   parse: Parse;
-  /** Whether it asks a person, and so is to be told when the answer is no longer wanted. */
+  /** Whether it can wait for long, and so is to be told when the answer is no longer wanted. */
   asks?: boolean;
 }
 

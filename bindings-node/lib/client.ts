@@ -2,6 +2,7 @@
 
 import { bridge } from "./bridge.js";
 import { invalid, MCPError } from "./errors.js";
+import { carriedBy } from "./fetch.js";
 import { attachIncident } from "./incidents.js";
 import type { CallOptions, ClientOptions, HttpOptions, ProcessOptions } from "./options.js";
 import type {
@@ -59,6 +60,10 @@ function targetMembers(target: Exclude<Target, Server>): object {
   return { command: [command, args].flat(), ...rest };
 }
 
+function withCarrier({ fetch, ...rest }: HttpOptions): object {
+  return { ...rest, httpClient: fetch && carriedBy(fetch) };
+}
+
 export class Client extends Session {
   readonly #inProcess: boolean;
 
@@ -67,7 +72,7 @@ export class Client extends Session {
       (encode) =>
         isServer(target)
           ? bridge.inMemory(target.handle, encode(options))
-          : bridge.client(encode({ ...options, ...targetMembers(target) })),
+          : bridge.client(encode(withCarrier({ ...options, ...targetMembers(target) }))),
       bigint,
     );
     this.#inProcess = isServer(target);

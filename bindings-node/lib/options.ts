@@ -203,7 +203,11 @@ export interface ProcessOptions {
   onStderr?: (line: string) => void;
 }
 
+export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
+
 export interface HttpOptions {
+  /** Sends every request, OAuth's too. Proxies and certificates are then its business. */
+  fetch?: Fetch;
   transport?: "auto" | "http" | "sse";
   headers?: Record<string, string>;
   auth?: ClientAuth;

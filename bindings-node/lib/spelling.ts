@@ -23,7 +23,7 @@ const VERBATIM = new Set([
   "variables",
 ]);
 const DURATION = /(?:^|_)(?:timeout|ttl|per|leeway)$/;
-const QUESTION = /^on_(?:elicit|sample|roots|approve)$/;
+const QUESTION = /^(?:on_(?:elicit|sample|roots|approve)|http_client)$/;
 
 /**
  * `kept` receives each function, which stays callable for as long as the caller keeps that, and

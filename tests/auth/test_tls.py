@@ -6,6 +6,7 @@ import socket
 import ssl
 import urllib.parse
 
+import httpx
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -147,6 +148,18 @@ def test_a_proxy_carries_oauth_requests_too_and_gets_its_password(authority, pro
     assert {it.path for it in proxy.seen} == {"/mcp", RESOURCE_METADATA, METADATA, "/registration", "/token"}
     assert {it.headers["proxy-authorization"] for it in proxy.seen} == {"Basic dXNlcjpwYXNz"}
     assert not protected.seen
+
+
+def test_the_users_own_client_carries_oauth_requests_too(authority, protected):
+    carried = []
+
+    async def note(request):
+        carried.append(request.url.path)
+
+    own = httpx.AsyncClient(event_hooks={"request": [note]})
+    with SyncClient(protected.url, auth=OAuth(on_authorize=browse), http_client=own) as client:
+        assert client.call_tool("work", {}).content[0].text == "done"
+    assert set(carried) == {"/mcp", RESOURCE_METADATA, METADATA, "/registration", "/token"}
 
 
 def test_a_proxy_in_the_environment_is_skipped_by_oauth_on_loopback(call, monkeypatch):

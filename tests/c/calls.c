@@ -336,6 +336,31 @@ static void a_stop_that_comes_before_run_is_not_lost(void) {
     ferrule_server_free(server);
 }
 
+// Plays an HTTP client whose server is down for repairs. The probe counts parts read, and requests closed.
+static void carry(void *data, ferrule_str input, const ferrule_answer *answer) {
+    struct probe *probe = data;
+    ferrule_text *action;
+    CHECK(ferrule_json_string(input, "action", &action) == FERRULE_OK);
+    const char *name = ferrule_text_view(action).ptr;
+    if (strcmp(name, "send") == 0) ferrule_answer_send(answer, JSON({"status": 403, "headers": []}));
+    if (strcmp(name, "read") == 0) ferrule_answer_send(answer, BUMP(probe->runs) == 1 ? JSON("cmVwYWlycw==") : JSON(null));
+    if (strcmp(name, "close") == 0) BUMP(probe->destroyed);
+    ferrule_text_free(action);
+}
+
+static void the_programs_own_http_client_is_asked_to_send_read_and_close(void) {
+    struct probe probe = {0};
+    ferrule_client *client;
+    ferrule_error *refusal = NULL;
+    ferrule_callbacks *callbacks = ferrule_callbacks_new();
+    ferrule_callbacks_question(callbacks, "http_client", carry, &probe, NULL);
+    MUST(ferrule_client_new(NULL, JSON({"url": "http://localhost/mcp"}), callbacks, &client, &error));
+    CHECK(ferrule_client_perform(client, S("connect"), FERRULE_NONE, NULL, NULL, &refusal) != FERRULE_OK);
+    CHECK(strstr(ferrule_error_json(refusal).ptr, "repairs"));
+    EVENTUALLY(LOAD(probe.destroyed) == 1);
+    ferrule_error_free(refusal), ferrule_client_free(client), ferrule_callbacks_free(callbacks);
+}
+
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(a_failure_writes_no_output_and_names_the_unknown_option),
@@ -352,6 +377,7 @@ int main(int argc, char **argv) {
         CASE(freeing_a_server_first_delivers_its_audit_records),
         CASE(more_callers_than_threads_pass_through_middleware_and_get_their_own_answers),
         CASE(a_stop_that_comes_before_run_is_not_lost),
+        CASE(the_programs_own_http_client_is_asked_to_send_read_and_close),
     };
     return run_cases(cases, COUNT(cases), argc, argv);
 }

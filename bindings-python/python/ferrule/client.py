@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
+    from ._http_client import Carrier
     from .options import CallOptions, ClientOptions
     from .server import Server
 
@@ -68,6 +69,7 @@ class Client(Peer, _Connection):
         self._server: Server | None = None
         self._server_loop: asyncio.AbstractEventLoop | None = None
         self._target: dict[str, Any] = {}
+        self._carrier: Carrier | None = None
         if isinstance(target, str) and "://" in target:
             self._target = {"url": target}
         elif isinstance(target, list | tuple):
@@ -98,6 +100,11 @@ class Client(Peer, _Connection):
             from .auth import for_client
 
             options["auth"] = for_client(options["auth"], lambda fn, call: self._hook(fn, call, secret=True))
+        if "http_client" in options:
+            from ._http_client import Carrier
+
+            self._carrier = Carrier(options["http_client"])
+            options["http_client"] = self._hook(self._carrier.act, self._carrier.act)
         return _native.Object.client(options | self._target, self._hub.lanes)
 
     async def _open(self) -> Any:
@@ -107,7 +114,7 @@ class Client(Peer, _Connection):
             from ._loop import background
 
             self._server._causes = self._server._causes or {}
-            await self._on_server_loop(self._server._host().acquire())
+            await self._on_loop(self._server._host().acquire())
             await self._keep_hold(background() if self._blocks else get_running_loop())
         return await super()._open()
 
@@ -116,9 +123,9 @@ class Client(Peer, _Connection):
         with self._building:
             earlier, self._server_loop = self._server_loop, loop
         if self._server and earlier:
-            await self._on_server_loop(self._server._host().release(earlier))
+            await self._on_loop(self._server._host().release(earlier))
 
-    async def _on_server_loop(self, coroutine: Any) -> None:
+    async def _on_loop(self, coroutine: Any) -> None:
         from ._loop import in_background
 
         in_background(coroutine) if self._blocks else await coroutine
@@ -128,6 +135,8 @@ class Client(Peer, _Connection):
             await super().close()
         finally:
             await self._keep_hold(None)
+            if self._carrier:
+                await self._on_loop(self._carrier.close())
 
     def _cause(self, details: Any) -> BaseException | None:
         causes = self._server._causes if self._server else None

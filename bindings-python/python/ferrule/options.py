@@ -164,6 +164,8 @@ class ClientOptions(SessionOptions, total=False):
     ca_files: Sequence[Path]
     cert_file: Path
     key_file: Path
+    http_client: Any
+    """An `AsyncClient` of httpx or httpx2, to send every request with."""
 
 
 class CallOptions(TypedDict, total=False):

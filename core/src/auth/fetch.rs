@@ -9,16 +9,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
 use super::failure;
 use crate::net::{self, Network, shown};
-use crate::{Error, Result};
+use crate::{Error, Result, runtime};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
@@ -101,7 +102,7 @@ impl Fetcher {
     pub async fn get(&self, url: &Url) -> Result<Reply> {
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let reply = self.send(&url, |client| client.get(url.clone())).await?;
+            let reply = self.send(&url, HeaderMap::new(), None).await?;
             match reply.headers.get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok()) {
                 Some(next) if reply.status.is_redirection() => url = next,
                 _ => return Ok(reply),
@@ -122,8 +123,7 @@ impl Fetcher {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let reply =
-                self.send(&url, |client| client.post(url.clone()).headers(headers.clone()).body(body.clone())).await?;
+            let reply = self.send(&url, headers.clone(), Some(body.clone().into())).await?;
             match reply.headers.get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok()) {
                 Some(next) if matches!(reply.status.as_u16(), 307 | 308) && next.origin() == url.origin() => url = next,
                 _ => return Ok(reply),
@@ -175,7 +175,7 @@ impl Fetcher {
     }
 
     async fn client(&self, url: &Url, pinned: Option<&[IpAddr]>) -> Result<reqwest::Client> {
-        let mut builder = self.network.client_for(url).await?.timeout(TIMEOUT);
+        let mut builder = self.network.client_for(url).await?;
         if let (Some(name), Some(addresses)) = (url.domain(), pinned) {
             let addresses: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, 0)).collect();
             builder = builder.resolve_to_addrs(name, &addresses);
@@ -183,34 +183,50 @@ impl Fetcher {
         builder.build().map_err(|error| unreachable_url(url, &net::cause(error)))
     }
 
-    async fn send(&self, url: &Url, request: impl Fn(reqwest::Client) -> reqwest::RequestBuilder) -> Result<Reply> {
-        let pinned = self.check(url).await?;
+    /// A POST if it has a body, and otherwise a GET.
+    async fn begin(&self, url: &Url, mut headers: HeaderMap, body: Option<Bytes>) -> Result<reqwest::Response> {
+        let (pinned, method) = (self.check(url).await?, if body.is_some() { Method::POST } else { Method::GET });
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        if let Some(client) = &self.network.delegate {
+            let sent = net::delegate::send(client, method, url, headers, body).await;
+            return sent.map_err(|error| unreachable_url(url, error.message()));
+        }
         let client = if url.origin() == self.home.origin() {
             self.home_client.get_or_try_init(|| self.client(url, None)).await?.clone()
         } else {
             self.client(url, pinned.as_deref()).await?
         };
-        let failed = |error: reqwest::Error| match &pinned {
+        let mut request = reqwest::Request::new(method, url.clone());
+        (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
+        client.execute(request).await.map_err(|error| match &pinned {
             Some(none) if none.is_empty() && error.proxy_url().is_none() && error.is_connect() => {
                 unreachable_url(url, "its host name does not resolve")
             }
             _ => unreachable_url(url, &net::cause(error)),
-        };
-        let mut response = request(client).header(ACCEPT, "application/json").send().await.map_err(failed)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_BODY {
-                return Err(failure(format!("{} sent more than {MAX_BODY} bytes", shown(url))));
-            }
-        }
-        let body = serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
-        Ok(Reply {
-            status: response.status(),
-            headers: std::mem::take(response.headers_mut()),
-            body: body.unwrap_or_default(),
         })
     }
+
+    async fn send(&self, url: &Url, headers: HeaderMap, body: Option<Bytes>) -> Result<Reply> {
+        let late = || Err(unreachable_url(url, &format!("no whole reply came within {TIMEOUT:?}")));
+        let exchange = async { read(url, self.begin(url, headers, body).await?).await };
+        runtime::timeout(TIMEOUT, exchange).await.unwrap_or_else(late)
+    }
+}
+
+async fn read(url: &Url, mut response: reqwest::Response) -> Result<Reply> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| unreachable_url(url, &net::cause(error)))? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_BODY {
+            return Err(failure(format!("{} sent more than {MAX_BODY} bytes", shown(url))));
+        }
+    }
+    let body = serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
+    Ok(Reply {
+        status: response.status(),
+        headers: std::mem::take(response.headers_mut()),
+        body: body.unwrap_or_default(),
+    })
 }
 
 fn unreachable_url(url: &Url, cause: &str) -> Error {

@@ -25,6 +25,7 @@ const TARGET: &[&str] = &[
     "ca_files",
     "cert_file",
     "key_file",
+    "http_client",
 ];
 
 #[derive(Clone)]

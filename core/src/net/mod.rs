@@ -2,6 +2,7 @@
 //!
 //! MCP requests and OAuth requests both start here, so one set of options covers both.
 
+pub(crate) mod delegate;
 #[cfg(feature = "tls")]
 pub(crate) mod pem;
 mod pool;
@@ -13,11 +14,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::{HeaderMap, StatusCode};
 use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::ResponseBuilderExt;
 use url::{Host, Url};
 
 pub(crate) use self::pool::Pool;
-use crate::{Error, Result};
+use crate::{Error, Hook, Result};
 
 const AGENT: &str = concat!("ferrule/", env!("CARGO_PKG_VERSION"));
 /// How long a connection is kept unused. Node and uvicorn close one after 5 s, and a request that meets that has an
@@ -32,6 +35,8 @@ pub type HttpSetup = Arc<dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilde
 #[derive(Default)]
 pub(crate) struct Network {
     pub setup: Option<HttpSetup>,
+    /// The program's own client, which takes the place of all the rest.
+    pub delegate: Option<Hook>,
     /// Carries every request. Without it the environment decides.
     proxy: Option<reqwest::Proxy>,
     #[cfg(feature = "tls")]
@@ -56,6 +61,7 @@ impl Network {
         }
         Ok(Self {
             setup: None,
+            delegate: None,
             proxy,
             #[cfg(feature = "tls")]
             trust: trust::Trust::new(ca_files, cert_file, key_file)?,
@@ -89,6 +95,13 @@ impl Network {
         #[cfg(not(feature = "tls"))]
         Ok(Pool::new(url))
     }
+}
+
+/// A response that did not come through reqwest, as the type that the rest of the client reads.
+fn response(url: &Url, status: StatusCode, headers: HeaderMap, body: reqwest::Body) -> reqwest::Response {
+    let mut response = http::Response::builder().url(url.clone()).body(body).unwrap_or_default();
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response.into()
 }
 
 fn origin(url: &Url) -> Option<http::Uri> {

@@ -16,7 +16,6 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::client::legacy::connect::HttpConnector;
 use parking_lot::Mutex;
-use reqwest::ResponseBuilderExt;
 use tokio::time::Instant;
 use tower_service::Service;
 use url::{Position, Url};
@@ -113,9 +112,7 @@ impl Pool {
     fn lend(&self, url: &Url, response: http::Response<Incoming>, sender: Sender) -> reqwest::Response {
         let (head, body) = response.into_parts();
         let body = reqwest::Body::wrap(Lent { body, ended: false, home: Some((sender, Arc::downgrade(&self.idle))) });
-        let mut response = http::Response::builder().url(url.clone()).body(body).unwrap_or_default();
-        (*response.status_mut(), *response.headers_mut()) = (head.status, head.headers);
-        response.into()
+        super::response(url, head.status, head.headers, body)
     }
 }
 

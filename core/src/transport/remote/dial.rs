@@ -18,7 +18,7 @@ use super::response::{add_headers, failure};
 use crate::auth::{Attempt, Authorizer};
 use crate::client::Link;
 use crate::net::{self, Network, Pool};
-use crate::{Delivery, Error, ErrorKind, Result};
+use crate::{Delivery, Error, ErrorKind, Hook, Result};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -26,9 +26,20 @@ enum Way {
     Direct(Box<Pool>),
     /// Through a proxy, or as the user has set the client up.
     Client(reqwest::Client),
+    Delegated(Hook),
 }
 
 impl Way {
+    async fn new(network: &Network, url: &Url) -> Result<Self> {
+        if let Some(client) = &network.delegate {
+            return Ok(Self::Delegated(client.clone()));
+        }
+        if let Some(pool) = network.pool_for(url).await? {
+            return Ok(Self::Direct(Box::new(pool)));
+        }
+        network.client_for(url).await?.build().map(Self::Client).map_err(|error| Error::invalid(net::cause(error)))
+    }
+
     async fn send(&self, method: Method, url: &Url, headers: HeaderMap, body: Option<Bytes>) -> Result<Response> {
         match self {
             Self::Direct(pool) => {
@@ -37,6 +48,9 @@ impl Way {
                 let sent = pool.send(url, request).await;
                 sent.map_err(|failure| unreached(url, None, failure.sent, &net::root_cause(&*failure.cause)))
             }
+            Self::Delegated(client) => Box::pin(net::delegate::send(client, method, url, headers, body))
+                .await
+                .map_err(|error| unreached(url, None, true, error.message())),
             Self::Client(client) => {
                 let mut request = Request::new(method, url.clone());
                 (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
@@ -65,16 +79,15 @@ impl Dial {
             return Err(invalid("it must start with http:// or https://".into()));
         }
         let (cert_file, key_file) = (remote.cert_file.as_deref(), remote.key_file.as_deref());
+        let adjusted = remote.proxy.is_some() || !remote.ca_files.is_empty() || cert_file.or(key_file).is_some();
+        if adjusted && remote.http_client.is_some() {
+            return Err(Error::invalid("with your own HTTP client, set the proxy and the certificates on that client"));
+        }
         let mut network = Network::new(remote.proxy.as_deref(), &remote.ca_files, cert_file, key_file)?;
-        network.setup = remote.http_setup.clone();
+        (network.setup, network.delegate) = (remote.http_setup.clone(), remote.http_client.clone());
         let mut headers = HeaderMap::new();
         add_headers(&mut headers, take_credentials(&mut url).iter().map(|basic| ("authorization", basic.as_str())))?;
-        let way = match network.pool_for(&url).await? {
-            Some(pool) => Way::Direct(Box::new(pool)),
-            None => {
-                Way::Client(network.client_for(&url).await?.build().map_err(|error| Error::invalid(net::cause(error)))?)
-            }
-        };
+        let way = Way::new(&network, &url).await?;
         add_headers(&mut headers, remote.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())))?;
         Ok(Self {
             #[cfg(feature = "auth")]

@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 
 use self::dial::Dial;
 use crate::client::{Connector, Link, Wire};
-use crate::{Error, ErrorKind, Result, runtime};
+use crate::{Error, ErrorKind, Hook, Result, runtime};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,6 +43,8 @@ pub struct Remote {
     pub ca_files: Vec<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+    /// A binding's way to send every request itself; see `docs/embedding.md`.
+    pub http_client: Option<Hook>,
     #[serde(skip)]
     pub http_setup: Option<crate::net::HttpSetup>,
     #[doc(hidden)]
