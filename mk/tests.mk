@@ -17,6 +17,6 @@ test-conformance: modern-node
 test-conformance test-interop test-wire: test-%: suite-setup
 	$(SUITES) tests/$*
 
-# SOAK_ARGS makes it smaller: `make soak SOAK_ARGS='--calls 20000 --streams 500 python'`.
+# SOAK_ARGS makes it smaller: `make soak SOAK_ARGS='--calls 20000 --streams 500 --silence 1 python'`.
 soak: suite-setup
 	PYTHONPATH=tests $(PY) -m soak $(SOAK_ARGS)

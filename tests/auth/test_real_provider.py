@@ -128,6 +128,12 @@ def test_the_command_takes_a_pasted_address_when_the_browser_is_elsewhere(url_of
     assert command.returncode == 0 and whoami(url) == "ada"
 
 
+def test_the_command_shows_a_secret_only_to_the_issuer_that_it_is_given(authority, protected, browser):
+    login = [FERRULE, "login", protected.url, "--client-id", "ours", "--client-secret", "s"]
+    assert "`issuer`" in run(*login, status=5) and not authority.requests("/token")
+    assert "Logged in" in run(*login, "--issuer", authority.origin)
+
+
 def test_the_command_says_so_when_a_server_has_no_login(browser):
     with fixture_server("c") as server:
         assert "does not ask for a login" in run(FERRULE, "login", server.url, status=5)
