@@ -81,3 +81,21 @@ def test_the_callback_for_a_changed_list_may_fetch_that_list(peers, transport, e
     assert client.event(method="fixture/listed")["params"]["tools"] == mock.tools
     request.reply_text("ok")
     client.result(call)
+
+
+def test_an_answer_is_not_taken_to_a_legacy_session_where_the_call_would_run_again(peers):
+    mock = peers.mock("stdio")
+    client = peers.client(mock.target, WAITING).connect()
+    call, request = client.start_call("tool"), mock.expect()
+    questions = {"name": {"method": "elicitation/create", "params": QUESTION}}
+    request.reply({"resultType": "input_required", "inputRequests": questions, "requestState": "half done"})
+    client.event(method="fixture/asked")
+
+    mock.modern, mock.version = False, LEGACY
+    other = client.start_call("other")
+    mock.expect().child.exit(1)
+    client.error(other)
+    client.run("answer")
+    error = client.error(call)
+    assert error["delivery"] == "unknown" and "older revision" in error["message"]
+    assert mock.count("tools/call") == 2

@@ -33,11 +33,13 @@ pub(super) struct Request<'a> {
     /// The arguments that are mirrored in headers, and all the arguments.
     pub mirrors: (&'a [Mirror], &'a str),
     pub options: &'a Arc<CallOptions>,
+    /// It continues an earlier round. A legacy session would ignore that, and run the call again from its start.
+    pub continues: bool,
 }
 
 impl<'a> Request<'a> {
     pub fn new(method: &'a str, members: &'a str, options: &'a Arc<CallOptions>) -> Self {
-        Self { method, members: [members, ""], name: None, mirrors: (&[], "{}"), options }
+        Self { method, members: [members, ""], name: None, mirrors: (&[], "{}"), options, continues: false }
     }
 }
 
@@ -98,6 +100,10 @@ impl Link {
         request: &Request<'a>,
         listener: Option<Observer<Notification>>,
     ) -> Result<Sent<'a>> {
+        if request.continues && !self.is_modern() {
+            let message = "the connection was lost during a question, and the server now speaks an older revision";
+            return Err(Error::new(ErrorKind::Connection, message).with_delivery(Delivery::Unknown));
+        }
         // Only what can lead to a question counts as a caller's pending call.
         let counts = listener.is_none() && !request.method.ends_with("/list") && !request.method.ends_with("subscribe");
         let options = (counts || request.options.on_progress.is_some()).then(|| request.options.clone());
@@ -170,8 +176,8 @@ impl Inner {
                 .maybe_raw("inputResponses", answers.as_ref().map(Json::as_str))
                 .maybe_raw("requestState", state)
                 .end();
-            let (retry, sent) =
-                (Request { members: [request.members[0], write::inside(inputs.as_str())], ..*request }, Instant::now());
+            let members = [request.members[0], write::inside(inputs.as_str())];
+            let (retry, sent) = (Request { members, continues: true, ..*request }, Instant::now());
             // The earlier rounds have run, whatever becomes of this one.
             response = self.exchange(&retry, limits).await.map_err(|error| match error.delivery() {
                 Some(Delivery::NotSent) => error.with_delivery(Delivery::Unknown),
