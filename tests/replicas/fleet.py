@@ -28,14 +28,14 @@ class Redis:
         self.process.close()
 
     def ask(self, *words):
-        """One command's reply: text, a number or a list."""
+        """One command's reply: text (empty for a missing value), a number or a list."""
 
         def read(stream):
             line = stream.readline().rstrip()
             if line[:1] == b"*":
                 return [read(stream) for _ in range(int(line[1:]))]
             if line[:1] == b"$":
-                return stream.read(int(line[1:]) + 2)[:-2].decode()
+                return "" if line == b"$-1" else stream.read(int(line[1:]) + 2)[:-2].decode()
             return int(line[1:]) if line[:1] == b":" else line[1:].decode()
 
         parts = [word.encode() for word in words]
