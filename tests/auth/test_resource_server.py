@@ -151,6 +151,13 @@ def test_introspection_is_asked_each_time_unless_told_otherwise(serve, authority
     assert knock(server, "good").status == after_revocation
 
 
+def test_a_password_in_the_introspection_url_is_sent_as_basic_credentials(serve, authority):
+    authority.routes["/ask"] = lambda _: {"active": True, "sub": "ada", "aud": "notes"}
+    server = serve({"introspection": {"url": authority.origin.replace("//", "//a:b@") + "/ask", "audience": "notes"}})
+    assert subject(server, "good") == "ada"
+    assert authority.seen[0].headers["authorization"] == "Basic " + base64.b64encode(b"a:b").decode()
+
+
 def test_a_callback_decides_and_the_handler_sees_what_it_said():
     def verify(token):
         return {"subject": "ada", "scopes": ["read"], "claims": {"team": 7}} if token == "good" else None

@@ -196,9 +196,8 @@ impl Fetcher {
         } else {
             self.client(url, pinned.as_deref()).await?
         };
-        let mut request = reqwest::Request::new(method, url.clone());
-        (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));
-        client.execute(request).await.map_err(|error| match &pinned {
+        let request = client.request(method, url.clone()).headers(headers);
+        body.into_iter().fold(request, reqwest::RequestBuilder::body).send().await.map_err(|error| match &pinned {
             Some(none) if none.is_empty() && error.proxy_url().is_none() && error.is_connect() => {
                 unreachable_url(url, "its host name does not resolve")
             }
