@@ -36,7 +36,6 @@ pub struct Seat {
     share: Arc<Share>,
     keys: Vec<u64>,
     sides: Vec<Side>,
-    /// A panic has left the object half changed.
     pub fuse: Fuse,
 }
 
